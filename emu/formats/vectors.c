@@ -1,5 +1,8 @@
 // Finds a Cortex-M vector table, and from it the address at which a raw dump belongs.
+#include "base/scalar.h"
 #include "emu/formats/formats.h"
+
+#include <math.h>
 
 enum {
     TABLE_ALIGNMENT = 128,
@@ -85,12 +88,25 @@ static bool is_push(unsigned halfword) {
     return halfword >> 8 == 0xb5 || halfword == 0xe92d || halfword == 0xb480;
 }
 
+// A negative weight's upper half reads as a `pop`, so any place among weights follows a return.
+static bool is_among_floats(Bytes dump, uint64_t offset) {
+    uint64_t word = offset & -UINT64_C(4);
+    if (word < 8 || word + 8 > dump.size)
+        return false;
+    for (uint64_t at = word - 8; at < word + 8; at += 4) {
+        float size = fabsf(float_from_bits(read_u32(dump.data + at)));
+        if (!(size > 0x1p-16F && size < 16))
+            return false;
+    }
+    return true;
+}
+
 // How much the bytes at `offset` look like the start of a function.
 static int start_score(Bytes dump, uint64_t offset) {
     if (offset < 2 || offset > dump.size - 2)
         return 0;
     unsigned first = read_u16(dump.data + offset), before = read_u16(dump.data + offset - 2);
-    if (first == 0xffff || first == 0)
+    if (first == 0xffff || first == 0 || is_among_floats(dump, offset))
         return -4;
     bool opens = is_push(first) || first == 0xe7fe || first == 0xb672;
     // A compiler may put an instruction or two before the push.
