@@ -259,6 +259,20 @@ static Tensor lower_layer(Builder *b, Tensor *sources) {
     }
 }
 
+// With oneDNN, TensorFlow fuses a convolution, its bias, an addition and a leaky ReLU, and then
+// takes the slope to be 0.2. A leaky ReLU of slope 1 after the convolution prevents that.
+static Tensor keep_from_fusing(Builder *b, const Model *model, Tensor x) {
+    if (b->layer->kind != LAYER_BINARY || b->layer->binary != BINARY_ADD || x.node < 0 ||
+        strcmp(b->nodes.items[x.node].class_name, "Conv2D") != 0 ||
+        b->nodes.items[x.node].weights.count < 2)
+        return x;
+    VEC_EACH (reader, model->layers)
+        if (reader->kind == LAYER_ACTIVATION && reader->activation == ACTIVATION_LEAKY_RELU &&
+            reader->sources.items[0] == b->index)
+            return keras_activation(b, x, ACTIVATION_LEAKY_RELU, 1, 0);
+    return x;
+}
+
 static void turn_to(Builder *b, const Model *model, int index) {
     b->index = index;
     b->layer = &model->layers.items[index];
@@ -325,7 +339,7 @@ KerasLowering keras_lower(Arena *arena, const FloatForm *form, const char *name,
             continue;
         Tensor *sources = NEW_ARRAY(arena, Tensor, b->layer->sources.count + 1);
         for (size_t i = 0; i < b->layer->sources.count; i++)
-            sources[i] = values[b->layer->sources.items[i]];
+            sources[i] = keep_from_fusing(b, model, values[b->layer->sources.items[i]]);
         const Grid *grid = form->notes.items[index].grid;
         values[index] = keras_settle(b, grid ? keras_round_to_grid(b, *sources, grid)
                                              : lower_layer(b, sources));
