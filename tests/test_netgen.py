@@ -10,6 +10,7 @@ from tools.netgen.graph import ACTIVATIONS
 from tools.netgen.judge import WrongModelError, check_kernels
 from tools.netgen.style import DECKS
 from tools.netgen.toolchain import ISAS
+from tools.sweep import is_miscompiled
 
 FAMILIES = [("thumb", "softfloat")] + [(isa, kind) for isa in ISAS for kind in ("float", "int8")]
 
@@ -24,6 +25,15 @@ def test_compiled_code_agrees_with_the_reference(isa, kind, seed, tmp_path):
     tolerance = 0 if kind == "int8" else 1e-5 * np.abs(expected).max()
     np.testing.assert_allclose(outputs, expected.ravel(), rtol=0, atol=tolerance)
     assert len(np.unique(expected, axis=0)) > len(expected) / 2
+
+
+def test_a_binary_that_is_not_its_source_is_told_from_one_that_is(tmp_path):
+    plan = design("x86-64", "float", 1)
+    case = build(plan, tmp_path)
+    assert not is_miscompiled(plan.target, case)
+    answers = case.answers()
+    np.savez(tmp_path / "answers.npz", **answers | {"inputs": -answers["inputs"]})
+    assert is_miscompiled(plan.target, case)
 
 
 def test_two_hundred_seeds_cover_every_operator_and_style():

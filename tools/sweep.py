@@ -1,6 +1,7 @@
 """Builds seeded random networks, decompiles each, and judges the models against their sources.
 
-Exits 0 if all are recovered, 1 if some are not, and 3 if dnd-emu passed off a wrong model.
+Exits 0 if all are recovered, 1 if some are not, and 3 if dnd-emu passed off a wrong model. A case
+that its compiler got wrong is named, and counts as neither.
 """
 
 import argparse
@@ -12,9 +13,11 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
-from tools.netgen.case import KINDS, Case, cached
-from tools.netgen.judge import NotRecoveredError, WrongModelError, decompile, judge
-from tools.netgen.toolchain import ISAS
+import numpy as np
+
+from tools.netgen.case import KINDS, Case, cached, design, execute
+from tools.netgen.judge import NotRecoveredError, WrongModelError, decompile, errors, judge
+from tools.netgen.toolchain import ISAS, Target
 
 
 def seed_list(text: str) -> list[int]:
@@ -57,22 +60,34 @@ def attempt(options: argparse.Namespace, root: Path, seed: int) -> tuple[Case, s
     return case, ""
 
 
+def is_miscompiled(target: Target, case: Case) -> bool:
+    """Whether the compiled code, run without dnd-emu, is far from its source's answers."""
+    inputs, expected = (case.answers()[name] for name in ("inputs", "outputs"))
+    outputs = np.frombuffer(execute(target, case, inputs), expected.dtype)
+    return not errors(outputs, expected).max() <= 1e-2 * np.abs(expected.astype("f8")).max()
+
+
 def sweep(options: argparse.Namespace, root: Path) -> int:
     seen: Counter[str] = Counter()
     passed: Counter[str] = Counter()
-    failed, wrong = [], []
+    failed, wrong, miscompiled = [], [], []
     with ThreadPoolExecutor(options.jobs) as pool:
         results = pool.map(partial(attempt, options, root), options.seeds)
         for seed, (case, failure) in zip(options.seeds, results, strict=True):
-            seen.update(case.features)
+            is_wrong = False
             try:
                 if not (failure or options.build_only):
                     judge(options.dnd_emu, case, options.fast)
             except WrongModelError as error:
-                failure = f"EXIT 0 WITH A WRONG MODEL: {error}"
-                wrong.append(seed)
+                failure, is_wrong = f"EXIT 0 WITH A WRONG MODEL: {error}", True
+            if failure and is_miscompiled(design(options.isa, options.kind, seed).target, case):
+                miscompiled.append(seed)
+                print(f"MISCOMPILED {seed} [{case}] the binary is not its source", flush=True)
+                continue
+            seen.update(case.features)
             if failure:
                 failed.append(seed)
+                wrong += [seed] * is_wrong
                 print(f"FAIL {seed} [{case}] {failure}", flush=True)
             else:
                 passed.update(case.features)
@@ -82,7 +97,10 @@ def sweep(options: argparse.Namespace, root: Path) -> int:
     cells = [f"{passed[name]:4}/{seen[name]:<4}{name:24}" for name in sorted(seen)]
     for start in range(0, len(cells), 3):
         print("".join(cells[start : start + 3]).rstrip())
-    print(f"\n{len(options.seeds) - len(failed)} of {len(options.seeds)} {verb}")
+    total = len(options.seeds) - len(miscompiled)
+    print(f"\n{total - len(failed)} of {total} {verb}")
+    if miscompiled:
+        print(f"Left out as miscompiled: --seeds {','.join(map(str, miscompiled))}")
     if failed:
         print(f"Failed: --seeds {','.join(map(str, failed))}")
     if wrong:
