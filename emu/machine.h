@@ -112,5 +112,7 @@ bool machine_is_service(const Machine *machine, uint64_t address);
 // Performs the service at the pc, and moves the pc on. It changes only the ISA's scratch
 // registers and the stack pointer. One that aborts the guest is a failure.
 Status machine_service(Machine *machine, ServiceEffect *effect);
+// The same, but memory stays as it is.
+Status machine_try_service(Machine *machine, ServiceEffect *effect);
 
 #endif

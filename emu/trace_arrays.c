@@ -99,7 +99,8 @@ static ArrayVec interleaved_runs(Survey *survey) {
                       .deep_bytes = deep[piece] ? run->bytes : 0,
                       .steering = run->use.steers ? run->bytes : 0,
                       .moves = run->moves,
-                      .is_spread = run->use.is_spread};
+                      .is_factor = run->use.is_factor,
+                      .is_integer = run->use.is_integer};
         atom.typed[run->use.type] = run->bytes;
         if (atoms.count && run->low < VEC_LAST(atoms).end)
             absorb(&VEC_LAST(atoms), &atom);
@@ -209,15 +210,33 @@ static bool is_pointed_to(const Survey *survey, const Array *atom) {
     return depth && depth < POINTER_DEPTH;
 }
 
+static bool is_overwritten(const Survey *survey, const Array *atom) {
+    const Tracer *tracer = survey->tracer;
+    return last_writer(tracer->pieces.items, tracer->pieces.count, atom->low, atom->end) >= 0;
+}
+
+static bool is_written(const Survey *survey, uint64_t address) {
+    const uint8_t *shadow =
+        memory_shadow_page(survey->tracer, address & -(uint64_t)GUEST_PAGE_BYTES);
+    return shadow[address % GUEST_PAGE_BYTES] == SHADOW_WRITTEN;
+}
+
 // The variables of a heap or a runtime are blank too, and may follow an array.
-static bool is_variable(const Array *group, const Array *last, const Array *next) {
+static bool is_variable(const Survey *survey, const Array *group, const Array *last,
+                        const Array *next) {
     if (next->moves || next->typed[ELEMENT_F32])
         return false;
-    // A loop's odd last element is read just after it, or put in a vector just before it.
-    size_t apart =
-        next->is_spread && next->piece + 1 == last->piece ? 1 : next->piece - last->piece;
-    if (group->typed[ELEMENT_F32])
-        return next->low != group->end || apart > !next->steering;
+    if (group->typed[ELEMENT_F32]) {
+        // A loop's odd last elements are read just before or after it, and seldom written. One that
+        // is taken by mistake is dropped again when no output depends on it.
+        size_t apart = MAX(next->piece, last->piece) - MIN(next->piece, last->piece);
+        if (next->low != group->end || next->steering)
+            return next->low != group->end || apart;
+        if (next->is_integer ||
+            (is_written(survey, next->low) && !is_written(survey, last->end - 1)))
+            return true;
+        return apart > 1 && is_overwritten(survey, next);
+    }
     // An array that is only copied has no type, but the copy's room is allocated before it is read.
     return next->piece < group->piece && next->typed[ELEMENT_UNKNOWN] == next->bytes &&
            extent(next) % 4 == 0;
@@ -241,11 +260,13 @@ static bool shares_fill(const Survey *survey, const Array *group, const Array *l
                          extent(next) <= ALIGNMENT_BYTES
                    : is_near && !is_pointed_to(survey, next) && !next->steering == !last->steering;
     case FILL_BLANK:
-        if (is_variable(group, last, next) && !(region && region->kind == REGION_ARGUMENT))
+        if (is_variable(survey, group, last, next) && !(region && region->kind == REGION_ARGUMENT))
             return false;
         if (!gap && !next->steering && is_pointed_to(survey, group) && !is_pointed_to(survey, next))
             return true;
-        if (!next->steering != !last->steering)
+        // A copy through general registers may seem to steer in parts, but is one sweep.
+        if (!next->steering != !last->steering &&
+            (gap || !next->moves || !last->moves || next->piece != last->piece))
             return false;
         return one_write && !is_pointed_to(survey, next) && next->is_border == last->is_border &&
                is_deep(next) == is_deep(last) &&
@@ -323,7 +344,9 @@ static void add_group(Survey *survey, const Array *group, const Array *atoms, si
 // Whether an atom at an end of an array of floats is one of them, which was only moved.
 static bool extends_floats(const Array *outer, const Array *inner) {
     bool touches = outer->end == inner->low || inner->end == outer->low;
+    // A copy through general registers may seem to steer, but sweeps on into the floats.
     return outer->typed[ELEMENT_F32] ||
+           (touches && outer->moves && inner->moves && outer->piece == inner->piece) ||
            (!outer->steering &&
             (outer->moves || (touches && outer->piece + 1 - inner->piece <= 2)));
 }
@@ -349,10 +372,43 @@ static void add_without_variables(Survey *survey, const Array *group, const Arra
     add_group(survey, &kept, atoms + first, end - first);
 }
 
+// What lies without a gap between blank floats is floats too, though it was only moved.
+static void type_by_neighbours(ArrayVec *atoms) {
+    size_t first = 0; // after the last floats, if all since then touch
+    for (size_t i = 0; i < atoms->count; i++) {
+        const Array *atom = &atoms->items[i];
+        if (atom->fill != FILL_BLANK || atom->steering || (i && atom[-1].end != atom->low))
+            first = 0;
+        if (atom->fill != FILL_BLANK || !atom->typed[ELEMENT_F32])
+            continue;
+        for (; first && first < i; first++) {
+            Array *between = &atoms->items[first];
+            between->typed[ELEMENT_F32] = between->typed[ELEMENT_UNKNOWN];
+            between->typed[ELEMENT_UNKNOWN] = 0;
+        }
+        first = i + 1;
+    }
+}
+
+// Blank floats that are multiplied are no parameters. If they follow an early array and stay blank,
+// they are its further channels, though the first layer has made some results by then.
+static void find_further_channels(const Survey *survey, ArrayVec *atoms) {
+    for (size_t i = 1; i < atoms->count; i++) {
+        Array *atom = &atoms->items[i];
+        const Array *before = atom - 1;
+        if (atom->fill == FILL_BLANK && atom->is_factor && is_deep(atom) && !atom->is_border &&
+            before->fill == FILL_BLANK && before->end == atom->low && !is_deep(before) &&
+            !before->is_border && !is_overwritten(survey, atom))
+            atom->deep_bytes = 0;
+    }
+}
+
 void survey_arrays(Survey *survey) {
     follow_arguments(survey);
     ArrayVec atoms = interleaved_runs(survey);
     find_fills(survey, &atoms);
+    type_by_neighbours(&atoms);
+    find_further_channels(survey, &atoms);
     for (size_t first = 0, next; first < atoms.count; first = next) {
         Array group = atoms.items[first];
         for (next = first + 1;

@@ -28,7 +28,8 @@ typedef struct {
     bool moves;
     bool is_border;        // blank, and read together with neighbours that the routine wrote
     bool among_parameters; // it was filled together with what later layers read
-    bool is_spread;        // see LoadUse
+    bool is_factor;        // see LoadUse
+    bool is_integer;       // likewise
     bool among_variables;  // which the write that filled it filled too
     bool is_alternative;   // to the extent of another array, which it overlaps
 } Array;

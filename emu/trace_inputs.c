@@ -38,8 +38,17 @@ static bool has_company(const Subject *subject) {
     return subject->array->among_parameters;
 }
 
+// Code that aligns its stack makes a copy of it.
+static bool is_return_address(const Subject *subject) {
+    const Isa *isa = subject->survey->tracer->isa;
+    return isa->link == ISA_NO_REG && extent(subject->array) == isa->pointer_bytes &&
+           subject->array->low ==
+               cpu_pointer(isa, snapshot_cpu(subject->survey->snapshot), isa->sp);
+}
+
 static bool is_dead_stack(const Subject *subject) {
-    return is_own_stack(subject->survey->tracer, subject->array->low, subject->array->end);
+    return is_return_address(subject) ||
+           is_own_stack(subject->survey->tracer, subject->array->low, subject->array->end);
 }
 
 // Whether most of its words that are not zero are small numbers, or else addresses.

@@ -185,14 +185,15 @@ static ElementType extended_type(const IrOp *op) {
 // An extension shows the type only once the value is computed with: bytes are also copied by them.
 LoadUse load_use(const IrBlock *block, const IrOp *load) {
     ElementType extended = ELEMENT_UNKNOWN;
-    bool added = false, is_spread = false;
+    bool added = false;
     RegSpan value = ir_operands(load).written;
     const IrOp *end = MIN(block->ops + block->count, load + USE_WINDOW);
     for (const IrOp *op = load + 1; op < end && value.bytes; op++) {
         IrOperands operands = ir_operands(op);
         bool leads = spans_meet(value, operands.read[0]) || spans_meet(value, operands.read[1]);
         if (!leads && !(op->code < IR_MOVE && spans_meet(value, operands.read[2]))) {
-            if (operands.written.reg == value.reg && operands.written.bytes >= value.bytes)
+            // A write to a register's lower half is followed by one that clears the rest.
+            if (operands.written.reg == value.reg && operands.written.bytes >= MIN(value.bytes, 4))
                 break;
             continue;
         }
@@ -205,21 +206,22 @@ LoadUse load_use(const IrBlock *block, const IrOp *load) {
             break;
         case OP_ADD:
         case OP_SUB: added = true; break;
-        case IR_MOVE: is_spread |= op->lanes > 1 && (op->mode & IR_BROADCAST_A); break;
-        case IR_SHUFFLE: is_spread = true; break;
+        case IR_MOVE:
+        case IR_SHUFFLE: break;
         case OP_MUL:
         case OP_STOF:
-        case OP_UTOF: return (LoadUse){.type = extended};
+        case OP_UTOF: return (LoadUse){.type = extended, .is_integer = true};
         default:
             if (op->code < IR_MOVE ? scalar_info(op->code)->reads_float
                                    : op->code == IR_FLAGS && op->mode >= IR_FLAGS_FLOAT)
-                return (LoadUse){.type =
-                                     op->from == 4 && !extended ? ELEMENT_F32 : ELEMENT_UNKNOWN};
-            return (LoadUse){.steers = op->code > IR_MOVE && !extended && !added};
+                return (LoadUse){.type = op->from == 4 && !extended ? ELEMENT_F32 : ELEMENT_UNKNOWN,
+                                 .is_factor = leads && (op->code == OP_FMUL || op->code == OP_FMA)};
+            return (LoadUse){.steers = op->code > IR_MOVE && !extended && !added,
+                             .is_integer = added};
         }
         value = operands.written;
     }
-    return (LoadUse){.is_spread = is_spread};
+    return (LoadUse){.is_integer = added};
 }
 
 // After the routine, the bytes on alert are those that it wrote.

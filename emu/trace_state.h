@@ -42,8 +42,9 @@ typedef struct {
 // What a block does with a value that it loads.
 typedef struct {
     ElementType type;
-    bool steers;    // it is an address, or is compared as an integer
-    bool is_spread; // over a vector's lanes, for a later block
+    bool steers;     // it is an address, or is compared as an integer
+    bool is_factor;  // of a float product
+    bool is_integer; // it is added or multiplied as one
 } LoadUse;
 
 // The extent of what one instruction, in one piece, read before anything else touched it.

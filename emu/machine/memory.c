@@ -307,7 +307,8 @@ bool machine_read(Machine *machine, uint64_t address, void *bytes, size_t count)
 }
 
 bool machine_write(Machine *machine, uint64_t address, const void *bytes, size_t count) {
-    return access_memory(machine, address, (uint8_t *)bytes, count, ACCESS_WRITE);
+    return machine->drops_writes ||
+           access_memory(machine, address, (uint8_t *)bytes, count, ACCESS_WRITE);
 }
 
 bool guest_poke(Machine *machine, uint64_t address, const void *bytes, size_t count) {

@@ -105,6 +105,13 @@ Status machine_service(Machine *machine, ServiceEffect *effect) {
     return service->handler(service->context, machine, effect);
 }
 
+Status machine_try_service(Machine *machine, ServiceEffect *effect) {
+    machine->drops_writes = true;
+    Status status = machine_service(machine, effect);
+    machine->drops_writes = false;
+    return status;
+}
+
 Status machine_refuse_instruction(Machine *machine, const char *problem) {
     InstructionInfo info;
     machine_describe(machine, machine->cpu.pc, &info);

@@ -86,6 +86,7 @@ typedef enum {
 typedef struct Engine Engine;
 
 struct Machine {
+    bool drops_writes; // of machine_write, while a service is only tried
     Cpu cpu;
     Arena *arena;
     Job *job;
