@@ -310,7 +310,24 @@ size_t node_read_terms(Matcher *matcher, NodeId id) {
     if (node->kind == NODE_PRODUCT)
         VEC_PUSH(matcher->arena, matcher->weight_items,
                  weight_item(node->weight, node->weight_place));
+    matcher->doubts->work += matcher->source_items.count;
     return matcher->source_items.count;
+}
+
+void visit_awaited(Matcher *matcher, bool (*leaves_out)(void *user, NodeId reader),
+                   void (*visit)(void *user, NodeId operand), void *user) {
+    Map lists = {0};
+    VEC_EACH (id, matcher->graph->order) {
+        const Node *node = node_at(matcher, *id);
+        if (!matcher->consumers[*id] || has_home(matcher, *id) || leaves_out(user, *id) ||
+            (node->kind == NODE_SUM && (*map_slot(matcher->scratch, &lists, node->sources))++))
+            continue;
+        for (size_t i = node_read_terms(matcher, *id); i-- > 0;)
+            visit(user, (NodeId)matcher->source_items.items[i]);
+    }
+    VEC_EACH (port, matcher->execution->outputs)
+        for (size_t i = 0; i < port->count; i++)
+            visit(user, port->values[i].node);
 }
 
 NodeId node_last_operand(const Matcher *matcher, NodeId id) {

@@ -21,7 +21,11 @@ static void move_inside(Matcher *matcher, NodeId id, NodeId function) {
     ListId sources = 0;
     node_read_terms(matcher, id);
     VEC_EACH (source, matcher->source_items) {
-        NodeId bounded = graph_pin(graph, function_applied(graph, function, (NodeId)*source));
+        const Node *operand = node_at(matcher, (NodeId)*source);
+        NodeId bounded =
+            operand->kind == NODE_UNARY && applies_bound(matcher, operand, node_at(matcher, id))
+                ? (NodeId)*source
+                : graph_pin(graph, function_applied(graph, function, (NodeId)*source));
         sources = list_extend(&graph->sources, 4, sources, bounded);
         agenda_adopt(matcher, bounded, id);
     }
@@ -51,4 +55,34 @@ bool move_bounds_inside(Matcher *matcher, NodeId seed) {
         if (is_bounded_like(matcher, *id, &like, source))
             move_inside(matcher, *id, node_at(matcher, example)->function);
     return true;
+}
+
+static NodeId find_bounding_function(const Matcher *matcher, const Node *extremum) {
+    VEC_EACH (id, matcher->graph->order) {
+        const Node *node = node_at(matcher, *id);
+        if (matcher->consumers[*id] && node->kind == NODE_UNARY &&
+            applies_bound(matcher, node, extremum))
+            return node->function;
+    }
+    return 0;
+}
+
+bool move_all_bounds_inside(Matcher *matcher) {
+    Graph *graph = matcher->graph;
+    bool moves = false;
+    for (size_t i = 0, count = graph->order.count; i < count; i++) {
+        NodeId id = graph->order.items[i];
+        const Node node = *node_at(matcher, id);
+        if (!matcher->consumers[id] || node.kind != NODE_EXTREMUM || !(node.flags & NODE_BOUNDED) ||
+            !doubt_meet(matcher->doubts, DOUBT_BOUNDS_INSIDE, node.kernel))
+            continue;
+        NodeId function = find_bounding_function(matcher, &node);
+        if (!function)
+            return moves;
+        graph->kernel = node.kernel;
+        graph->pc = node.pc;
+        move_inside(matcher, id, function);
+        moves = true;
+    }
+    return moves;
 }

@@ -28,12 +28,20 @@ static bool is_link(const Node *node) {
     return (scales || node->kind == NODE_UNARY) && (node->flags & NODE_FLOAT);
 }
 
+// A link in another call may be a pool's or a filter's window with one element.
+static bool stops_at_call(const Matcher *matcher, NodeId last, NodeId next) {
+    return !kernels_share_call(matcher->graph, node_at(matcher, last)->kernel,
+                               node_at(matcher, next)->kernel) &&
+           doubt_meet(matcher->doubts, DOUBT_SHORT_CHAINS, EVERY_KERNEL);
+}
+
 // Gives the chain's form: a bit for each link, which is set for a function, after a leading one.
 static unsigned follow(const Matcher *matcher, Chain *chain) {
     for (unsigned form = 1;;) {
         form = 2 * form + (node_at(matcher, chain->last)->kind == NODE_UNARY);
         NodeId next = matcher->consumers[chain->last];
-        if (next == MANY_CONSUMERS || !is_link(node_at(matcher, next)) || form >> MAX_LINKS)
+        if (next == MANY_CONSUMERS || !is_link(node_at(matcher, next)) || form >> MAX_LINKS ||
+            stops_at_call(matcher, chain->last, next))
             return form;
         chain->last = next;
     }
@@ -135,8 +143,7 @@ static Line line_of(const Matcher *matcher, NodeId last) {
 }
 
 static bool lines_agree(Line a, Line b) {
-    return fabs(a.scale - b.scale) <= 1e-6 * fabs(a.scale) &&
-           fabs(a.shift - b.shift) <= 1e-6 * (fabs(a.shift) + fabs(a.scale));
+    return scalings_agree(a.scale, a.shift, b.scale, b.shift);
 }
 
 // An element with no chain is one that is scaled by 1, provided that nothing else reads the others.
@@ -176,7 +183,9 @@ bool match_chains(Matcher *matcher, NodeId seed) {
     matcher->tensors.items[source].chains_were_tried = true;
     Chains found = gather(matcher, source);
     bool is_partial = found.covered < tensor->filled;
-    if (!found.has_function)
-        return (found.is_uneven || is_partial) && match_products(&found);
-    return found.is_uneven && !is_partial && match_functions(&found);
+    bool applies =
+        found.has_function ? found.is_uneven && !is_partial : found.is_uneven || is_partial;
+    if (!applies || doubt_meet(matcher->doubts, DOUBT_NO_CHAINS, node_at(matcher, seed)->kernel))
+        return false;
+    return found.has_function ? match_functions(&found) : match_products(&found);
 }

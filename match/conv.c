@@ -2,6 +2,7 @@
 
 // Beyond this many cells or weights for each that is seen, it is no convolution.
 enum { MAX_SPARSENESS = 64 };
+enum { MAX_POSITIONS_TRIED = 16 };
 
 static bool lattices_alike(const Lattice a[2], const Lattice b[2]) {
     for (int axis = 0; axis < 2; axis++)
@@ -41,7 +42,9 @@ static void choose_filters(Matcher *matcher, Conv *conv) {
             (member->channels[0] == member->channels[1]) ==
                 (filters->members[seed].channels[0] == filters->members[seed].channels[1]);
         member->is_eligible = is_as_deep && lattices_alike(filter->anchors, like->anchors) &&
-                              (same_window(filter, like) || may_lack_taps);
+                              (same_window(filter, like) ||
+                               (may_lack_taps && !doubt_meet(matcher->doubts, DOUBT_OWN_WINDOW,
+                                                             filters->members[seed].kernel)));
     }
     members_choose(matcher, conv->rows, filters->members, filters->list.count, seed);
     for (size_t i = 0; i < filters->list.count; i++) {
@@ -127,6 +130,17 @@ static int count_even_groups(const Conv *conv, const int *groups) {
     return count;
 }
 
+// Whether any filter reads the tensor that a channel lies in.
+static bool is_part_read(const Conv *conv, const int *groups, int channel) {
+    const GridPart *part = conv->grid.parts.items;
+    while (channel >= part->first_channel + (int)part->dims[2])
+        part++;
+    for (int c = 0; c < (int)part->dims[2]; c++)
+        if (groups[part->first_channel + c] >= 0)
+            return true;
+    return false;
+}
+
 static void order_channels(Conv *conv, const int *groups) {
     size_t total = (size_t)conv->grid.channels, used = 0;
     Ranked *ranked = NEW_ARRAY(conv->arena, Ranked, total);
@@ -136,7 +150,7 @@ static void order_channels(Conv *conv, const int *groups) {
     bool takes_all = conv->groups == 1 && 4 * used > 3 * total;
     size_t count = 0;
     for (size_t c = 0; c < total; c++)
-        if (takes_all || groups[c] >= 0)
+        if (groups[c] >= 0 || (takes_all && is_part_read(conv, groups, (int)c)))
             ranked[count++] = (Ranked){conv->groups > 1 ? groups[c] : 0, (int)c, c, 0};
     qsort(ranked, count, sizeof *ranked, by_rank);
     conv->inputs = memset(NEW_ARRAY(conv->arena, int, total), 0xff, total * sizeof(int));
@@ -146,8 +160,38 @@ static void order_channels(Conv *conv, const int *groups) {
     }
 }
 
-static void order_filters(Conv *conv, const int *groups) {
-    size_t count = conv->chosen.count, total = conv->filters.list.count;
+static void number_outputs(Conv *conv) {
+    size_t total = conv->filters.list.count;
+    conv->outputs = memset(NEW_ARRAY(conv->arena, int, total), 0xff, total * sizeof(int));
+    for (size_t i = 0; i < conv->chosen.count; i++)
+        conv->outputs[conv->chosen.items[i]] = (int)i;
+}
+
+// Where the chosen filters' results were stored, at the first position that shows it; or NULL.
+static const uint64_t *result_addresses(Matcher *matcher, Conv *conv) {
+    size_t count = conv->chosen.count, positions = MIN(conv_positions(conv), MAX_POSITIONS_TRIED);
+    NodeId *nodes = NEW_ARRAY(conv->arena, NodeId, positions * count);
+    number_outputs(conv);
+    for (size_t i = 0; i < conv->rows->list.count; i++) {
+        const Placement *placement = &conv->filters.placements[i];
+        if (placement->filter < 0 || conv->outputs[placement->filter] < 0)
+            continue;
+        size_t cell = conv_cell(conv, conv_row_spot(conv, placement));
+        if (cell < positions * count)
+            nodes[cell] = conv->rows->list.items[i].node;
+    }
+    const uint64_t *addresses = NULL;
+    // A buffer's first value may also be seen just past its end, as the first of a copy.
+    for (size_t position = positions > 1; position < positions && !addresses; position++)
+        addresses = rows_addresses(matcher, conv->arena, nodes + position * count, count);
+    return addresses;
+}
+
+static void order_filters(Matcher *matcher, Conv *conv, const int *groups) {
+    size_t count = conv->chosen.count;
+    const uint64_t *stored = map_find(&matcher->graph->sightings[0], conv->rows->list.items->node)
+                                 ? result_addresses(matcher, conv)
+                                 : NULL;
     Ranked *ranked = NEW_ARRAY(conv->arena, Ranked, count);
     bool all_placed = true, biases_placed = true;
     VEC_EACH (index, conv->chosen) {
@@ -160,16 +204,17 @@ static void order_filters(Conv *conv, const int *groups) {
         const Member *member = &conv->filters.members[index];
         const Filter *filter = &conv->filters.list.items[index];
         ranked[i] = (Ranked){conv->groups > 1 ? groups[member->channels[0]] : 0, index,
-                             all_placed      ? member->lowest
+                             stored          ? stored[i]
+                             : all_placed    ? member->lowest
                              : biases_placed ? item_place(filter->bias)
                                              : 0,
                              filter->weights};
         conv->reuses_weights |= all_placed && (*map_slot(conv->arena, &lowest, member->lowest))++;
     }
     qsort(ranked, count, sizeof *ranked, by_rank);
-    conv->outputs = memset(NEW_ARRAY(conv->arena, int, total), 0xff, total * sizeof(int));
     for (size_t i = 0; i < count; i++)
-        conv->outputs[conv->chosen.items[i] = ranked[i].index] = (int)i;
+        conv->chosen.items[i] = ranked[i].index;
+    number_outputs(conv);
 }
 
 static bool is_outside(const Sweep *sweep, int position, int tap) {
@@ -247,7 +292,7 @@ static bool plan(Matcher *matcher, Conv *conv, bool by_value) {
     const int *groups = connect_channels(conv);
     conv->groups = count_even_groups(conv, groups);
     order_channels(conv, groups);
-    order_filters(conv, groups);
+    order_filters(matcher, conv, groups);
     size_t cells = conv_positions(conv) * conv->chosen.count;
     conv->weights =
         conv_area(conv) * conv->channels.count / (size_t)conv->groups * conv->chosen.count;

@@ -88,6 +88,33 @@ static void mark_read(Dense *dense) {
         *column_of(dense, term_home(dense->matcher, i)) = 1;
 }
 
+static void order_as_stored(Dense *dense) {
+    Matcher *matcher = dense->matcher;
+    NodeId *nodes = NEW_ARRAY(matcher->scratch, NodeId, dense->outputs.count);
+    for (size_t i = 0; i < dense->outputs.count; i++)
+        nodes[i] = dense->outputs.items[i].row->node;
+    const uint64_t *addresses =
+        rows_addresses(matcher, matcher->scratch, nodes, dense->outputs.count);
+    for (size_t i = 0; addresses && i < dense->outputs.count; i++)
+        dense->outputs.items[i].address = addresses[i];
+}
+
+// Weights that were copied beside the code are in no order. An output shows it, or else the biases.
+static void order_by_use(Dense *dense) {
+    const Matcher *matcher = dense->matcher;
+    Map places = {0};
+    VEC_EACH (port, matcher->execution->outputs)
+        for (size_t i = 0; i < port->count; i++)
+            *map_slot(matcher->scratch, &places, graph_root(matcher->graph, port->values[i].node)) =
+                i;
+    bool are_outputs = true;
+    VEC_EACH (output, dense->outputs)
+        are_outputs &= map_find(&places, output->row->node) != NULL;
+    VEC_EACH (output, dense->outputs)
+        output->address = are_outputs ? map_get(&places, output->row->node, 0)
+                                      : node_at(matcher, output->row->node)->bias_place;
+}
+
 // Rows that read mostly what the seed does; any at all, as a last resort.
 static void choose_rows(Dense *dense, bool takes_any) {
     Matcher *matcher = dense->matcher;
@@ -126,6 +153,9 @@ static void choose_rows(Dense *dense, bool takes_any) {
             marked = row->sources;
         }
     }
+    order_as_stored(dense);
+    if (doubt_meet(matcher->doubts, DOUBT_ROW_ORDER, members[0].kernel))
+        order_by_use(dense);
     VEC_SORT(dense->outputs, by_address);
 }
 

@@ -32,6 +32,11 @@ static bool absorb_bias(Node *row, const Node *other) {
     return true;
 }
 
+static void add_bias(Node *row, const Node *other) {
+    row->bias = bits_from_float(float_from_bits(row->bias) + float_from_bits(other->bias));
+    row->bias_place = PLACE_NONE;
+}
+
 static bool only_feeds(const Matcher *matcher, NodeId id, NodeId consumer) {
     return matcher->consumers[id] == consumer && !has_home(matcher, id);
 }
@@ -44,12 +49,32 @@ static void hand_over_sources(Matcher *matcher, NodeId from, NodeId to) {
     matcher->consumers[from] = 0;
 }
 
+static bool only_adds(const Graph *graph, const Node *node) {
+    return node->kind == NODE_SUM && (node->flags & NODE_PLAIN) &&
+           (uint32_t)list_last(&graph->weights, 8, node->weights) ==
+               unit_bits(node->flags & NODE_FLOAT, 1) &&
+           weights_are_uniform(graph, node);
+}
+
+// A row's first term, which has met two of the row's biases before the other terms are added.
+static bool starts_row(Matcher *matcher, NodeId id) {
+    const Node *shift = node_at(matcher, id);
+    NodeId whole = matcher->consumers[id];
+    return (shift->flags & NODE_FLOAT) && node_at(matcher, shift->base)->kind == NODE_PRODUCT &&
+           whole != MANY_CONSUMERS && only_adds(matcher->graph, node_at(matcher, whole)) &&
+           doubt_meet(matcher->doubts, DOUBT_ADD_BIASES, EVERY_KERNEL);
+}
+
 static void fold_bias(Matcher *matcher, NodeId id) {
     Node *nodes = matcher->graph->nodes, row = nodes[nodes[id].base];
     NodeId base = nodes[id].base;
-    if ((row.kind != NODE_SUM && row.kind != NODE_PRODUCT) || !only_feeds(matcher, base, id) ||
-        !absorb_bias(&row, &nodes[id]))
+    if ((row.kind != NODE_SUM && row.kind != NODE_PRODUCT) || !only_feeds(matcher, base, id))
         return;
+    if (!absorb_bias(&row, &nodes[id])) {
+        if (!starts_row(matcher, id))
+            return;
+        add_bias(&row, &nodes[id]);
+    }
     // A row's sources are all shared, but for those of a dense layer with one output.
     if (row.kind == NODE_PRODUCT || weights_are_uniform(matcher->graph, &row))
         hand_over_sources(matcher, base, id);
@@ -60,13 +85,6 @@ static void fold_bias(Matcher *matcher, NodeId id) {
 static bool is_weighted(const Node *node) {
     return node->kind == NODE_SUM ? !(node->flags & NODE_PLAIN)
                                   : node->kind == NODE_PRODUCT && node->weight_place != PLACE_UNIT;
-}
-
-static bool only_adds(const Graph *graph, const Node *node) {
-    return node->kind == NODE_SUM && (node->flags & NODE_PLAIN) &&
-           (uint32_t)list_last(&graph->weights, 8, node->weights) ==
-               unit_bits(node->flags & NODE_FLOAT, 1) &&
-           weights_are_uniform(graph, node);
 }
 
 typedef struct {
@@ -151,6 +169,18 @@ static bool may_be_part(const Matcher *matcher, NodeId id, NodeId whole) {
            !(node->kind == NODE_PRODUCT && product_is_mean(matcher->graph, node));
 }
 
+// Elements that an earlier kernel scaled alike, as a pool's may be, are no terms of a row.
+static bool are_scaled_alike(const Joiner *joiner, const Node *adder) {
+    const Node *first = node_at(joiner->matcher, joiner->parts.items[0]);
+    VEC_EACH (id, joiner->parts) {
+        const Node *part = node_at(joiner->matcher, *id);
+        if (part->kind != NODE_PRODUCT || !(part->flags & NODE_FLOAT) ||
+            part->weight != first->weight || part->kernel == adder->kernel)
+            return false;
+    }
+    return true;
+}
+
 // Gives the least between any part and those before it. False if they cannot be one row.
 static bool compare_parts(Joiner *joiner, NodeId whole, Kinship *least) {
     Matcher *matcher = joiner->matcher;
@@ -164,7 +194,7 @@ static bool compare_parts(Joiner *joiner, NodeId whole, Kinship *least) {
     }
     map_clear(&joiner->seen);
     Extent all, part;
-    if (!is_adder_a_part || joiner->parts.count < 2 ||
+    if (!is_adder_a_part || joiner->parts.count < 2 || are_scaled_alike(joiner, &biased) ||
         !read_extent(joiner, joiner->parts.items[0], &all))
         return false;
     *least = SOURCES_OF_ONE_KERNEL;
@@ -208,21 +238,23 @@ static bool has_carried_part(const Joiner *joiner, NodeId whole) {
     return siblings == 1;
 }
 
-static void append(Graph *graph, Node *node, uint64_t source, uint64_t weight) {
-    node->sources = list_extend(&graph->sources, 4, node->sources, source);
-    if (node->kind == NODE_SUM)
-        node->weights = list_extend(&graph->weights, 8, node->weights, weight);
-}
-
-static uint64_t implied_one(const Node *node) {
-    return weight_item(unit_bits(node->flags & NODE_FLOAT, 1), PLACE_UNIT);
+static bool is_nested_anyway(const Joiner *joiner, NodeId whole) {
+    Doubts *doubts = joiner->matcher->doubts;
+    const Node *node = node_at(joiner->matcher, whole);
+    VEC_EACH (id, joiner->parts)
+        if (is_carried(joiner->matcher, *id, whole))
+            return doubt_meet(doubts, DOUBT_FLATTEN, node->kernel) ||
+                   (node->kind == NODE_EXTREMUM &&
+                    node_at(joiner->matcher, *id)->kernel == node->kernel &&
+                    doubt_is_reversed(doubts, DOUBT_BOUNDS_INSIDE, node->kernel));
+    return false;
 }
 
 static void append_operands(Matcher *matcher, Node *node, NodeId from, NodeId to) {
     hand_over_sources(matcher, from, to);
     for (size_t i = 0; i < matcher->source_items.count; i++)
-        append(matcher->graph, node, matcher->source_items.items[i],
-               node->kind == NODE_SUM ? matcher->weight_items.items[i] : 0);
+        node_append(matcher->graph, node, matcher->source_items.items[i],
+                    node->kind == NODE_SUM ? matcher->weight_items.items[i] : 0);
 }
 
 static void flatten(Joiner *joiner, NodeId whole) {
@@ -232,7 +264,7 @@ static void flatten(Joiner *joiner, NodeId whole) {
     VEC_EACH (id, joiner->parts) {
         const Node *part = node_at(matcher, *id);
         if (!is_carried(matcher, *id, whole)) {
-            append(matcher->graph, &joined, *id, implied_one(&joined));
+            node_append(matcher->graph, &joined, *id, implied_one(&joined));
             continue;
         }
         joined.bias = part->flags & NODE_BOUNDED ? part->bias : joined.bias;
@@ -253,7 +285,8 @@ static void join_row(Joiner *joiner, NodeId whole) {
     size_t most = 0;
     VEC_EACH (id, joiner->parts) {
         const Node *part = node_at(matcher, *id);
-        absorb_bias(&row, part);
+        if (!absorb_bias(&row, part))
+            add_bias(&row, part);
         append_operands(matcher, &row, *id, home);
         if (matcher->source_items.count > most) {
             most = matcher->source_items.count;
@@ -267,9 +300,9 @@ static void join_row(Joiner *joiner, NodeId whole) {
     matcher->consumers[home] = whole;
     adder.sources = adder.weights = adder.bias = 0;
     adder.bias_place = PLACE_NONE;
-    append(matcher->graph, &adder, home, implied_one(&adder));
+    node_append(matcher->graph, &adder, home, implied_one(&adder));
     VEC_EACH (id, joiner->others)
-        append(matcher->graph, &adder, *id, implied_one(&adder));
+        node_append(matcher->graph, &adder, *id, implied_one(&adder));
     matcher->graph->nodes[whole] = adder;
 }
 
@@ -336,6 +369,43 @@ static bool find_row(Joiner *joiner, NodeId whole) {
     return true;
 }
 
+// A layer and a projected residual read what different kernels made.
+static bool read_one_root(Joiner *joiner) {
+    const Graph *graph = joiner->matcher->graph;
+    uint32_t roots[2] = {0};
+    for (size_t i = 0; i < joiner->parts.count; i++) {
+        NodeId source = node_last_operand(joiner->matcher, joiner->parts.items[i]);
+        roots[i > 0] = graph->nodes[graph_root(graph, source)].kernel;
+        if (i && MAX(roots[0], roots[1]) - MIN(roots[0], roots[1]) > 1)
+            return false;
+    }
+    return true;
+}
+
+// As a row's last term does, though it may read the other tensor of a concatenation.
+static bool share_weight_array(Joiner *joiner) {
+    Extent all, part;
+    map_clear(&joiner->seen);
+    bool shares = read_extent(joiner, joiner->parts.items[0], &all);
+    for (size_t i = 1; shares && i < joiner->parts.count; i++)
+        shares = read_extent(joiner, joiner->parts.items[i], &part) &&
+                 continues(joiner->matcher->graph, &all, part) != UNRELATED;
+    return shares;
+}
+
+static bool is_row_anyway(Joiner *joiner, NodeId whole) {
+    const Node *node = node_at(joiner->matcher, whole);
+    read_parts(joiner, whole, true);
+    VEC_EACH (id, joiner->parts)
+        if (!kernels_share_call(joiner->matcher->graph, node_at(joiner->matcher, *id)->kernel,
+                                node->kernel))
+            return false;
+    return joiner->parts.count > 1 && (node->flags & NODE_FLOAT) &&
+           (read_one_root(joiner) || share_weight_array(joiner)) &&
+           (doubt_meet(joiner->matcher->doubts, DOUBT_JOIN, EVERY_KERNEL) ||
+            doubt_meet(joiner->matcher->doubts, DOUBT_JOIN, node->kernel));
+}
+
 static void make_product(const Graph *graph, Node *sum) {
     uint64_t weight = list_last(&graph->weights, 8, sum->weights);
     sum->kind = NODE_PRODUCT;
@@ -359,9 +429,12 @@ static void join_all(Joiner *joiner) {
             node_read_terms(matcher, *id) > MAX_PARTS)
             continue;
         read_parts(joiner, *id, false);
-        if (has_carried_part(joiner, *id) || hides_part(joiner, *id))
+        if (has_carried_part(joiner, *id) || hides_part(joiner, *id) ||
+            is_nested_anyway(joiner, *id))
             flatten(joiner, *id);
-        if (node->kind == NODE_SUM && find_row(joiner, *id))
+        if (node->kind == NODE_SUM &&
+            (find_row(joiner, *id) ? !doubt_meet(matcher->doubts, DOUBT_NO_JOIN, node->kernel)
+                                   : is_row_anyway(joiner, *id)))
             join_row(joiner, *id);
     }
 }

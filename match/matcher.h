@@ -5,6 +5,7 @@
 #ifndef MATCH_MATCHER_H
 #define MATCH_MATCHER_H
 
+#include "match/doubts.h"
 #include "match/recover.h"
 #include "match/scalar/scalar.h"
 
@@ -25,6 +26,7 @@ typedef struct {
 } Tensor;
 
 #define MANY_CONSUMERS UINT32_MAX
+#define FLOAT_SIGN UINT32_C(0x80000000)
 
 // The elements of all tensors are numbered together, as cells, to keep a home in 32 bits.
 enum { FIRST_CELL = 1 << 28, CELL_BLOCK = 1024 };
@@ -45,6 +47,7 @@ typedef struct {
     const Execution *execution;
     Model *model;
     Scalars *scalars;
+    Doubts *doubts;
 
     VEC(Tensor) tensors;
     U32Vec owners;     // the tensor of each block of cells
@@ -93,6 +96,10 @@ void node_share_home(Matcher *matcher, NodeId id, NodeId twin);
 NodeId *tensor_nodes(const Matcher *matcher, uint32_t tensor);
 // Reads a node's operands into source_items and, if it is linear, its weights into weight_items.
 size_t node_read_terms(Matcher *matcher, NodeId id);
+// Visits the outputs, and the operands of each unmatched node that is not left out. A list of
+// sources that several sums share is visited once.
+void visit_awaited(Matcher *matcher, bool (*leaves_out)(void *user, NodeId reader),
+                   void (*visit)(void *user, NodeId operand), void *user);
 NodeId node_last_operand(const Matcher *matcher, NodeId id);
 // Whether all the weights of a sum are one and the same.
 bool weights_are_uniform(const Graph *graph, const Node *sum);
@@ -101,6 +108,13 @@ bool weights_are_uniform(const Graph *graph, const Node *sum);
 void join_parts(Matcher *matcher);
 // The parts that only their source tensor shows to be one row. True if the seed was one.
 bool join_late(Matcher *matcher, NodeId seed);
+// These are true if they have rewritten anything, and the agenda is then to be renewed.
+bool merge_duplicates(Matcher *matcher);       // duplicates.c
+bool move_all_bounds_inside(Matcher *matcher); // bounds.c
+bool move_factors(Matcher *matcher);           // factors.c
+bool return_biases(Matcher *matcher);          // biases.c
+bool unfuse_functions(Matcher *matcher);       // unfuse.c
+bool unfold_means(Matcher *matcher);           // means.c
 // split.c
 // Splits the seed's likes into one sum or extremum for each tensor that they draw on.
 bool split_by_tensor(Matcher *matcher, NodeId seed);
@@ -111,7 +125,7 @@ bool flatten_winograd(Matcher *matcher, NodeId seed);
 // bounds.c: true if it has rewritten the seed and its likes.
 bool move_bounds_inside(Matcher *matcher, NodeId seed);
 
-// recover.c: true if matching will start again, with a shape that says more than the last.
+// attempt.c: true if matching will start again, with a shape that says more than the last.
 bool input_learn_shape(Matcher *matcher, int input, Shape shape);
 // step.c
 Status match_step(Matcher *matcher);
@@ -173,6 +187,17 @@ static inline Layer *layer_at(const Matcher *matcher, int layer) {
 
 static inline uint32_t unit_bits(bool is_float, int sign) {
     return is_float ? bits_from_float((float)sign) : (uint32_t)sign;
+}
+
+// An extremum has no weights, and ignores this one.
+static inline void node_append(Graph *graph, Node *node, uint64_t source, uint64_t weight) {
+    node->sources = list_extend(&graph->sources, 4, node->sources, source);
+    if (node->kind == NODE_SUM)
+        node->weights = list_extend(&graph->weights, 8, node->weights, weight);
+}
+
+static inline uint64_t implied_one(const Node *node) {
+    return weight_item(unit_bits(node->flags & NODE_FLOAT, 1), PLACE_UNIT);
 }
 
 static inline bool node_is_shift(const Node *node) {

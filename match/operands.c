@@ -193,14 +193,15 @@ static Shape shape_for_repeats(Arena *arena, Shape shape, const Home *picks) {
 }
 
 // An operand in the smallest shape that broadcasts, times its weights unless they are all -1.
+// The leader keeps its shape, however many cells are unused, since that is the result's.
 static int add_operand(Matcher *matcher, Shape shape, Home *picks, const uint64_t *weights,
-                       bool *is_negated) {
+                       bool leads, bool *is_negated) {
     Arena *arena = matcher->scratch;
     size_t count = shape_count(shape);
     uint64_t *keys = NEW_ARRAY(arena, uint64_t, count), *unused;
     for (size_t i = 0; i < count; i++)
         keys[i] = picks[i].tensor ? hash_mix(load_bits(&picks[i], 8), (uint32_t)weights[i]) | 1 : 0;
-    Shape small = collapse_axes(arena, shape, keys, UINT64_MAX, &unused);
+    Shape small = leads ? shape : collapse_axes(arena, shape, keys, UINT64_MAX, &unused);
     uint64_t *scales = NEW_ARRAY(arena, uint64_t, shape_count(small));
     Home *kept = NEW_ARRAY(arena, Home, shape_count(small));
     Box box = box_whole(shape);
@@ -259,13 +260,15 @@ static void emit(Group *group) {
     size_t first = 0;
     while (biases && first + 1 < group->arity && (int32_t)group->seed_operands[first].weight < 0)
         first++;
-    int result = add_operand(matcher, shape, picks + first * count, weights + first * count, NULL);
+    size_t lead = group->arranged.leader ? group->lead : SIZE_MAX;
+    int result = add_operand(matcher, shape, picks + first * count, weights + first * count,
+                             first == lead, NULL);
     for (size_t column = 0; column < group->arity; column++) {
         if (column == first)
             continue;
         bool is_negated;
         int operand = add_operand(matcher, shape, picks + column * count, weights + column * count,
-                                  &is_negated);
+                                  column == lead, &is_negated);
         result = add_binary(matcher, is_negated ? BINARY_SUB : group->binary, result, operand);
     }
     result = add_affine(matcher, result, NULL, biases);

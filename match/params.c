@@ -103,7 +103,7 @@ static bool is_stored(Memory *memory, const Param *param, size_t index, ElementT
 bool item_is_negated(const Matcher *matcher, uint64_t item) {
     Memory memory = {.matcher = matcher};
     memory.recent = memory.regions = snapshot_regions(matcher->request->snapshot, &memory.count);
-    Param negated = {.integers = (int32_t[]){(int32_t)(item ^ 0x80000000)},
+    Param negated = {.integers = (int32_t[]){(int32_t)(item ^ FLOAT_SIGN)},
                      .origins = (uint32_t[]){item_place(item)}};
     return is_stored(&memory, &negated, 0, ELEMENT_F32);
 }

@@ -104,9 +104,8 @@ static void finish(const Pooled *pooled, const NodeId *nodes, float gain, bool i
             if (!nodes[i])
                 continue;
             bool is_lone = has_home(matcher, nodes[i]);
-            uint64_t weight = is_lone
-                                  ? weight_item(unit_bits(node->flags & NODE_FLOAT, 1), PLACE_UNIT)
-                                  : list_last(&matcher->graph->weights, 8, node->weights);
+            uint64_t weight =
+                is_lone ? implied_one(node) : list_last(&matcher->graph->weights, 8, node->weights);
             scales[i] = gain == 1
                             ? weight
                             : weight_item(bits_from_float(float_from_bits((uint32_t)weight) * gain),
@@ -244,7 +243,17 @@ static int anchor_of(const Sweep *sweep, Lattice extent) {
                                         : extent.low;
 }
 
-static void note_wanted(Pooled *pooled, uint64_t id) {
+typedef struct {
+    Pooled *pooled;
+    Map windows;
+} Wanted;
+
+static bool is_window(void *user, NodeId id) {
+    return map_find(&((Wanted *)user)->windows, id);
+}
+
+static void note_wanted(void *user, NodeId id) {
+    Pooled *pooled = ((Wanted *)user)->pooled;
     Home home = home_of(pooled->matcher, id);
     if (home.tensor == pooled->tensor)
         pooled->is_wanted[home.index] = true;
@@ -254,21 +263,10 @@ static void find_wanted(Pooled *pooled) {
     Matcher *matcher = pooled->matcher;
     pooled->is_wanted =
         NEW_ARRAY(matcher->scratch, bool, shape_count(tensor_at(matcher, pooled->tensor)->shape));
-    Map seen = {0}; // windows, and source lists above them
+    Wanted wanted = {.pooled = pooled};
     VEC_EACH (patch, pooled->patches)
-        map_slot(matcher->scratch, &seen, patch->node);
-    VEC_EACH (id, matcher->graph->order) {
-        const Node *node = node_at(matcher, *id);
-        if (!matcher->consumers[*id] || has_home(matcher, *id) || map_find(&seen, *id) ||
-            (node->kind == NODE_SUM &&
-             (*map_slot(matcher->scratch, &seen, (uint64_t)node->sources << 32))++))
-            continue;
-        for (size_t i = node_read_terms(matcher, *id); i-- > 0;)
-            note_wanted(pooled, matcher->source_items.items[i]);
-    }
-    VEC_EACH (port, matcher->execution->outputs)
-        for (size_t i = 0; i < port->count; i++)
-            note_wanted(pooled, port->values[i].node);
+        map_slot(matcher->scratch, &wanted.windows, patch->node);
+    visit_awaited(matcher, is_window, note_wanted, &wanted);
 }
 
 // Whether an element is an output, or awaited by a node that is none of the windows.

@@ -36,6 +36,7 @@ typedef struct {
     // The failure is a condition on the input that no operator explains, as a trigger is. Trying
     // other buffers must not hide it.
     bool found_trigger;
+    bool is_tidied;
     const char *unmatched; // the expression that no rule took, or NULL
     double symbolic_seconds, match_seconds;
 } Recovery;

@@ -155,6 +155,7 @@ Rows rows_gather(Matcher *matcher, NodeId seed) {
     admit_other_groups(matcher, &rows, is_listed);
     // Neighbouring rows mostly share a list, or else are short.
     ListId recent[64] = {0};
+    VEC(Row) early = {0}; // short rows, met before all of their tensors were listed
     VEC_EACH (id, matcher->ready) {
         const Node *node = node_at(matcher, *id);
         if (*id == seed || (node->kind != NODE_SUM && node->kind != NODE_PRODUCT) ||
@@ -170,11 +171,17 @@ Rows rows_gather(Matcher *matcher, NodeId seed) {
         Row row = row_of(matcher, *id, !is_row);
         ListId *known = &recent[hash_mix(0, row.sources) % COUNT_OF(recent)];
         if (*known != row.sources &&
-            !admit(matcher, &rows, row.sources, is_listed, together && is_row))
+            !admit(matcher, &rows, row.sources, is_listed, together && is_row)) {
+            if (together && !is_row)
+                VEC_PUSH(matcher->scratch, early, row);
             continue;
+        }
         *known = row.sources;
         VEC_PUSH(matcher->scratch, rows.list, row);
     }
+    VEC_EACH (row, early)
+        if (admit(matcher, &rows, row->sources, is_listed, false))
+            VEC_PUSH(matcher->scratch, rows.list, *row);
     if (rows.tensors.count > 1)
         order_tensors(matcher, &rows);
     return rows;
@@ -269,9 +276,49 @@ void members_choose(Matcher *matcher, const Rows *rows, Member *members, size_t 
             grew = family->all.is_chosen = true;
         }
     }
+    size_t chosen = 0;
+    VEC_EACH (family, families)
+        chosen += family->all.is_chosen;
+    if (chosen < families.count && doubt_meet(matcher->doubts, DOUBT_ALL_FAMILIES, own->all.kernel))
+        VEC_EACH (family, families)
+            family->all.is_chosen = true;
+    if (chosen > 1 && doubt_meet(matcher->doubts, DOUBT_OWN_FAMILY, own->all.kernel))
+        VEC_EACH (family, families)
+            family->all.is_chosen = family == own;
     for (size_t i = 0; i < count; i++)
         members[i].is_chosen =
             members[i].is_eligible &&
             families.items[map_get(&by_kernel, members[i].kernel, 0) - 1].all.is_chosen;
+    for (size_t i = 0; i < count; i++)
+        if (members[i].is_chosen && members[i].consumer != members[seed].consumer &&
+            doubt_meet(matcher->doubts, DOUBT_ONE_USE, members[seed].kernel))
+            members[i].is_chosen = false;
     arena_free(arena);
+}
+
+static const uint64_t *evenly_spaced(const Map *sightings, Arena *arena, const NodeId *rows,
+                                     size_t count) {
+    uint64_t low = UINT64_MAX, high = 0;
+    int64_t step = 0;
+    for (size_t i = 0; i < count; i++) {
+        uint64_t address = map_get(sightings, rows[i], 0);
+        if (!address)
+            return NULL;
+        step = i ? common_divisor((int64_t)(address - low), step) : 0;
+        low = MIN(low, address);
+        high = MAX(high, address);
+    }
+    if (!step || (high - low) / (uint64_t)step != count - 1)
+        return NULL;
+    uint64_t *addresses = NEW_ARRAY(arena, uint64_t, count);
+    for (size_t i = 0; i < count; i++)
+        addresses[i] = map_get(sightings, rows[i], 0);
+    return addresses;
+}
+
+// Spilt registers mostly lie above a tensor, and a window's copy on either side.
+const uint64_t *rows_addresses(Matcher *matcher, Arena *arena, const NodeId *rows, size_t count) {
+    const Map *sightings = matcher->graph->sightings;
+    const uint64_t *lowest = evenly_spaced(&sightings[0], arena, rows, count);
+    return lowest ? lowest : evenly_spaced(&sightings[1], arena, rows, count);
 }

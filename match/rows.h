@@ -56,6 +56,9 @@ void member_add_weight(const Matcher *matcher, Member *member, uint64_t weight);
 // layer over several kernels, and sibling layers look much the same.
 void members_choose(Matcher *matcher, const Rows *rows, Member *members, size_t count, size_t seed);
 
+// Where each of some rows was stored. NULL unless they lay evenly spaced, as a layer's channels do.
+const uint64_t *rows_addresses(Matcher *matcher, Arena *arena, const NodeId *rows, size_t count);
+
 // signs.c: true if it has rewritten any, which are then to be gathered again.
 bool rows_unify_signs(Matcher *matcher, const Rows *rows);
 

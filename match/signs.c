@@ -4,7 +4,6 @@
 #include "match/rows.h"
 
 enum { MAX_TERMS = 1 << 18 };
-#define SIGN UINT32_C(0x80000000)
 
 static bool is_outnumbered(Matcher *matcher, const Map *uses, const Row *row) {
     NodeId consumer = matcher->consumers[row->node];
@@ -13,7 +12,7 @@ static bool is_outnumbered(Matcher *matcher, const Map *uses, const Row *row) {
     node_read_terms(matcher, row->node);
     VEC_EACH (weight, matcher->weight_items)
         if (item_place(*weight) == PLACE_UNIT ||
-            map_get(uses, (uint32_t)*weight ^ SIGN, 0) <= map_get(uses, (uint32_t)*weight, 0))
+            map_get(uses, (uint32_t)*weight ^ FLOAT_SIGN, 0) <= map_get(uses, (uint32_t)*weight, 0))
             return false;
     return true;
 }
@@ -25,8 +24,8 @@ static void negate(Matcher *matcher, NodeId id, bool is_stored) {
     node_read_terms(matcher, id);
     row.weights = 0;
     VEC_EACH (weight, matcher->weight_items) {
-        uint64_t item =
-            weight_item((uint32_t)*weight ^ SIGN, is_stored ? item_place(*weight) : PLACE_NONE);
+        uint64_t item = weight_item((uint32_t)*weight ^ FLOAT_SIGN,
+                                    is_stored ? item_place(*weight) : PLACE_NONE);
         if (row.kind == NODE_SUM) {
             row.weights = list_extend(&graph->weights, 8, row.weights, item);
         } else {
@@ -34,7 +33,7 @@ static void negate(Matcher *matcher, NodeId id, bool is_stored) {
             row.weight_place = item_place(item);
         }
     }
-    row.bias ^= row.bias << 1 ? SIGN : 0;
+    row.bias ^= row.bias << 1 ? FLOAT_SIGN : 0;
     graph->pc = row.pc;
     graph->kernel = row.kernel;
     NodeId negated = graph_pin(graph, graph_add(graph, row, (Range){0}));

@@ -70,11 +70,7 @@ static void split(Matcher *matcher, NodeId id, const U32Vec *tensors) {
     VEC_EACH (tensor, *tensors) {
         bool has_bias = *tensor == first && whole.kind == NODE_SUM;
         NodeId part = part_in(matcher, has_bias ? whole : bare, *tensor, id);
-        outer.sources = list_extend(&graph->sources, 4, outer.sources, part);
-        if (whole.kind == NODE_SUM)
-            outer.weights =
-                list_extend(&graph->weights, 8, outer.weights,
-                            weight_item(unit_bits(whole.flags & NODE_FLOAT, 1), PLACE_UNIT));
+        node_append(graph, &outer, part, implied_one(&outer));
     }
     agenda_drop_weights(matcher, id);
     graph->nodes[id] = outer;

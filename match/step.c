@@ -13,18 +13,39 @@ static int urgency(Matcher *matcher, NodeId id) {
     return node->kind == NODE_UNARY ? MOST_URGENT : 0;
 }
 
-static NodeId choose_seed(Matcher *matcher) {
+static uint32_t sort_of(const Node *node) {
+    return node->kernel << 4 | node->kind;
+}
+
+static NodeId choose_among(Matcher *matcher, const U32Vec *candidates) {
     uint32_t kernel = UINT32_MAX;
-    VEC_EACH (id, matcher->ready)
+    VEC_EACH (id, *candidates)
         kernel = MIN(kernel, node_at(matcher, *id)->kernel);
     NodeId seed = 0;
     int most = -1;
-    for (size_t i = 0; i < matcher->ready.count && most < MOST_URGENT; i++) {
-        NodeId id = matcher->ready.items[i];
+    for (size_t i = 0; i < candidates->count && most < MOST_URGENT; i++) {
+        NodeId id = candidates->items[i];
         const Node *node = node_at(matcher, id);
         if (node->kernel == kernel && (most < 2 || node->kind == NODE_UNARY) &&
             urgency(matcher, id) > most)
             most = urgency(matcher, seed = id);
+    }
+    return seed;
+}
+
+static NodeId choose_seed(Matcher *matcher) {
+    U32Vec prompt = {0};
+    for (size_t i = 0; matcher->doubts->reversed.count && i < matcher->ready.count; i++)
+        if (!doubt_is_reversed(matcher->doubts, DOUBT_POSTPONE,
+                               sort_of(node_at(matcher, matcher->ready.items[i]))))
+            VEC_PUSH(matcher->scratch, prompt, matcher->ready.items[i]);
+    NodeId seed = choose_among(matcher, prompt.count ? &prompt : &matcher->ready);
+    uint32_t sort = sort_of(node_at(matcher, seed));
+    VEC_EACH (id, matcher->ready) {
+        if (sort_of(node_at(matcher, *id)) == sort)
+            continue;
+        doubt_meet(matcher->doubts, DOUBT_POSTPONE, sort);
+        break;
     }
     return seed;
 }

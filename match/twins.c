@@ -2,10 +2,23 @@
 // in a later kernel. Each such twin becomes a shift of the one row.
 #include "match/rows.h"
 
-enum { MAX_ROWS = 1 << 12 };
+enum { MAX_ROWS = 1 << 12, FEW_ROWS = 64, FEW_TERMS = 1024 };
 
-static uint64_t terms_key(const Row *row) {
-    return (uint64_t)row->sources << 32 | row->weights;
+// Short rows go by their terms in any order, and by their weights' values.
+static uint64_t *terms_keys(Matcher *matcher, const Rows *rows) {
+    uint64_t *keys = NEW_ARRAY(matcher->scratch, uint64_t, rows->list.count);
+    for (size_t r = 0; r < rows->list.count; r++) {
+        const Row *row = &rows->list.items[r];
+        if (rows->list.count > FEW_ROWS ||
+            list_is_longer(&matcher->graph->sources, row->sources, FEW_TERMS)) {
+            keys[r] = (uint64_t)row->sources << 32 | row->weights;
+            continue;
+        }
+        for (size_t i = node_read_terms(matcher, row->node); i-- > 0;)
+            keys[r] += hash_mix(hash_mix(0, matcher->source_items.items[i]),
+                                (uint32_t)matcher->weight_items.items[i]);
+    }
+    return keys;
 }
 
 static void make_shift(Matcher *matcher, NodeId id, NodeId row) {
@@ -20,13 +33,14 @@ bool rows_merge_twins(Matcher *matcher, const Rows *rows) {
     bool merges = false;
     if (!rows->is_float || rows->list.count > MAX_ROWS)
         return false;
+    const uint64_t *keys = terms_keys(matcher, rows);
     VEC_EACH (row, rows->list)
         if (node_at(matcher, row->node)->kind == NODE_SUM &&
             !bits_are_zero(node_at(matcher, row->node)->bias, true) &&
-            !map_find(&biased, terms_key(row)))
-            *map_slot(matcher->scratch, &biased, terms_key(row)) = row->node;
+            !map_find(&biased, keys[row - rows->list.items]))
+            *map_slot(matcher->scratch, &biased, keys[row - rows->list.items]) = row->node;
     VEC_EACH (row, rows->list) {
-        NodeId twin = (NodeId)map_get(&biased, terms_key(row), 0);
+        NodeId twin = (NodeId)map_get(&biased, keys[row - rows->list.items], 0);
         uint32_t bias = node_at(matcher, row->node)->bias;
         if (twin && twin != row->node &&
             (bits_are_zero(bias, true) || bias == node_at(matcher, twin)->bias)) {

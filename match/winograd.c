@@ -27,6 +27,7 @@ typedef struct {
     uint32_t source;
     uint8_t *stages; // by node
     U32Vec results;
+    Map is_result;
     Map filters; // union and find over weights: those of one output channel are one set
     // Of the result being multiplied out.
     VEC(Tap) taps;
@@ -93,29 +94,22 @@ static Stage find_stage(Transform *t, NodeId id) {
     return stage == AFTER_WEIGHTS && adds_element ? OUTSIDE : stage;
 }
 
-static void add_result(Transform *t, Map *seen, uint64_t id) {
-    if (t->stages[id] == AFTER_WEIGHTS && !(*map_slot(t->arena, seen, id))++)
-        VEC_PUSH(t->arena, t->results, (NodeId)id);
+static bool has_stage(void *user, NodeId id) {
+    return ((Transform *)user)->stages[id];
+}
+
+static void add_result(void *user, NodeId id) {
+    Transform *t = user;
+    if (t->stages[id] == AFTER_WEIGHTS && !(*map_slot(t->arena, &t->is_result, id))++)
+        VEC_PUSH(t->arena, t->results, id);
 }
 
 static void find_results(Transform *t) {
     Matcher *matcher = t->matcher;
-    Map seen = {0};
     VEC_EACH (id, matcher->graph->order)
         if (matcher->consumers[*id] && !has_home(matcher, *id))
             t->stages[*id] = (uint8_t)find_stage(t, *id);
-    VEC_EACH (id, matcher->graph->order) {
-        const Node *node = node_at(matcher, *id);
-        if (!matcher->consumers[*id] || has_home(matcher, *id) || t->stages[*id] ||
-            (node->kind == NODE_SUM &&
-             (*map_slot(t->arena, &seen, (uint64_t)node->sources << 32))++))
-            continue;
-        for (size_t i = node_read_terms(matcher, *id); i-- > 0;)
-            add_result(t, &seen, matcher->source_items.items[i]);
-    }
-    VEC_EACH (port, matcher->execution->outputs)
-        for (size_t i = 0; i < port->count; i++)
-            add_result(t, &seen, port->values[i].node);
+    visit_awaited(matcher, has_stage, add_result, t);
 }
 
 static uint64_t filter_of(const Transform *t, uint64_t weight) {
@@ -220,8 +214,7 @@ static Node plain_row(Transform *t, Map *known, NodeId id) {
     row.bias_place = t->bias_place;
     VEC_EACH (tap, t->taps) {
         uint32_t weight = settle_weight(t, known, tap->coefficient, tap->index % channels);
-        row.sources = list_extend(&graph->sources, 4, row.sources, tap->node);
-        row.weights = list_extend(&graph->weights, 8, row.weights, weight_item(weight, PLACE_NONE));
+        node_append(graph, &row, tap->node, weight_item(weight, PLACE_NONE));
     }
     return row;
 }

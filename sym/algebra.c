@@ -1,7 +1,7 @@
 // The one way to a new value: fold it, or try each compact form, or add a plain node.
 #include "sym/algebra.h"
 
-enum { MAX_NESTING = 4096, MAX_CHOICES = 1024 };
+enum { USUAL_NESTING = 6, MAX_NESTING = 4096, MAX_CHOICES = 1024 };
 
 unsigned operation_arity(unsigned op) {
     return op < SCALAR_OP_COUNT ? scalar_info(op)->operands : op == OP_COMPARE ? 2 : 1;
@@ -85,17 +85,24 @@ static Value build(Graph *graph, Operation operation, const Value operands[3]) {
     return add_operation(graph, operation, operands);
 }
 
+// One instruction's rewrites may take exponential time, and the main loop does not poll meanwhile.
+static Status check_deep_rewrite(Graph *graph) {
+    enum { POLL_REWRITES = 1 << 16 };
+    Job *job = arena_job(graph->arena);
+    if (graph->nesting > MAX_NESTING)
+        return job_fail_at(job, STATUS_FAILED, graph->pc,
+                           "an expression of the input is nested too deeply");
+    return ++graph->deep_rewrites % POLL_REWRITES ? STATUS_OK : job_poll(job, -1);
+}
+
 Value value_apply(Graph *graph, Operation operation, Value a, Value b, Value c) {
     if (!(a.node | b.node | c.node))
         return constant_value(operation_evaluate(graph, operation, a.bits, b.bits, c.bits));
     Value operands[3] = {a, b, c};
     for (unsigned i = 0; i < 3; i++)
         operands[i].node = graph_resolve(graph, operands[i].node);
-    if (++graph->nesting > MAX_NESTING) {
-        job_fail_at(arena_job(graph->arena), STATUS_FAILED, graph->pc,
-                    "an expression of the input is nested too deeply");
+    if (++graph->nesting > USUAL_NESTING && check_deep_rewrite(graph) != STATUS_OK)
         arena_unwind(graph->arena);
-    }
     Value result = build(graph, operation, operands);
     graph->nesting--;
     return result;

@@ -249,15 +249,31 @@ static void expand(const Graph *graph, Arena *arena, NodeId id, double factor, u
                depth - 1, form);
 }
 
-static bool is_multiple(const Graph *graph, Arena *arena, NodeId a, NodeId b, double factor,
-                        uint32_t kernel) {
+// Whether `copy` is sign * base + offset, as a row with its bias is of the row without.
+static bool is_copy(const Graph *graph, Arena *arena, NodeId base, NodeId copy, double sign,
+                    uint32_t kernel, double *offset) {
     Map form = {0};
-    expand(graph, arena, a, 1, kernel, MAX_EXPANSION, &form);
-    expand(graph, arena, b, -factor, kernel, MAX_EXPANSION, &form);
+    expand(graph, arena, copy, 1, kernel, MAX_EXPANSION, &form);
+    expand(graph, arena, base, -sign, kernel, MAX_EXPANSION, &form);
     for (size_t i = 0; i < form.capacity; i++)
-        if (form.entries[i].key != MAP_NO_KEY && real_from_bits(form.entries[i].value, 8) != 0)
+        if (form.entries[i].key && form.entries[i].key != MAP_NO_KEY &&
+            real_from_bits(form.entries[i].value, 8) != 0)
             return false;
+    *offset = real_from_bits(map_get(&form, 0, 0), 8);
     return true;
+}
+
+// `copy` in terms of `variable`, which stands for `base`; a constant if it is no copy of that.
+static Value as_copy(Graph *graph, Arena *arena, NodeId base, NodeId copy, Value variable) {
+    double offset;
+    if (!is_copy(graph, arena, base, copy, 1, graph->kernel, &offset)) {
+        if (!is_copy(graph, arena, base, copy, -1, graph->kernel, &offset))
+            return constant_value(0);
+        variable = value_scalar(graph, OP_FNEG, 4, 4, variable, NO_VALUE, NO_VALUE);
+    }
+    return offset == 0 ? variable
+                       : value_scalar(graph, OP_FADD, 4, 4, variable,
+                                      constant_value(bits_from_real(offset, 4)), NO_VALUE);
 }
 
 static bool is_always(Graph *graph, Arena *arena, NodeId id, NodeId other, const Bases *bases) {
@@ -283,13 +299,8 @@ static bool resolve_function(Graph *graph, Arena *arena, NodeId id) {
     Value values[MAX_BASES] = {symbolic_value(variable_for(graph, bases.items[0]))};
     unsigned copies = 1;
     for (unsigned i = 1; i < bases.count; i++) {
-        bool is_same = is_multiple(graph, arena, bases.items[0], bases.items[i], 1, select.kernel);
-        bool is_opposite = !is_same && is_multiple(graph, arena, bases.items[0], bases.items[i], -1,
-                                                   select.kernel);
-        values[i] = is_opposite ? value_scalar(graph, OP_FNEG, 4, 4, values[0], NO_VALUE, NO_VALUE)
-                    : is_same   ? values[0]
-                                : constant_value(0);
-        copies += is_same || is_opposite;
+        values[i] = as_copy(graph, arena, bases.items[0], bases.items[i], values[0]);
+        copies += values[i].node != 0;
     }
     Value function = substitute(graph, id, &bases, values);
     if (!value_is_float(graph, function) || graph->nodes[function.node].kind != NODE_OPERATION)

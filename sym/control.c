@@ -209,7 +209,9 @@ static Status run_service(Executor *executor, const Plan *plan) {
     cpu->pc = plan->address;
     Value source = settle_source(executor);
     ServiceEffect effect;
-    Status status = machine_service(executor->machine, &effect);
+    // A service writes past the journal, so a trial could not undo it.
+    Status status = paths_are_on_trial(executor) ? machine_try_service(executor->machine, &effect)
+                                                 : machine_service(executor->machine, &effect);
     executor->guest_aborted = status == STATUS_FAILED;
     TRY(status);
     if (effect.bytes && executor->is_forked)
@@ -249,6 +251,13 @@ static Status run_service(Executor *executor, const Plan *plan) {
     return STATUS_OK;
 }
 
+// Code that is first explored from a branch in its middle would have its loops turn there.
+static void note_jump(Executor *executor, const Plan *plan, Departure departure) {
+    const Position *at = &executor->at;
+    if (departure.is_indirect && at->frames[at->depth].function != at->pc)
+        flow_add_jump(executor->flow, at->frames[at->depth].function, plan->end - 1, at->pc);
+}
+
 Status control_depart(Executor *executor, const Plan *plan, Departure departure) {
     Position *at = &executor->at;
     at->from = plan->end - 1;
@@ -265,7 +274,10 @@ Status control_depart(Executor *executor, const Plan *plan, Departure departure)
         // A function that only jumps on, as a linker's stub does, stands for its target.
         if (plan->address == at->frames[at->depth].function && departure.is_indirect)
             at->frames[at->depth].function = at->pc;
+        note_jump(executor, plan, departure);
         try_helper(executor);
+    } else {
+        note_jump(executor, plan, departure);
     }
     return STATUS_OK;
 }

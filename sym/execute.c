@@ -35,6 +35,14 @@ static Status plant_input(Executor *executor, Arena *arena, Port *port, uint32_t
     return STATUS_OK;
 }
 
+// A block that ran on into a loop would do some of its first pass as the kernel before.
+static void split_at_nests(Executor *executor) {
+    VEC_EACH (kernel, executor->trace->kernels)
+        VEC_EACH (loop, kernel->loops)
+            if (!loop->depth)
+                code_split(executor->code, loop->header);
+}
+
 // What outlasts the execution goes in `kept`.
 static Status attempt(Executor *executor, Arena *kept, const Snapshot *snapshot,
                       uint64_t open_types) {
@@ -47,6 +55,7 @@ static Status attempt(Executor *executor, Arena *kept, const Snapshot *snapshot,
     executor->graph->open_types = open_types;
     TRY(machine_create(arena, snapshot, &executor->machine));
     TRY(code_create(arena, executor->machine, &executor->code));
+    split_at_nests(executor);
     executor->shadow = shadow_create(arena, executor->machine);
     executor->flow = flow_create(arena, executor->code);
     Cpu *cpu = machine_cpu(executor->machine);
@@ -62,6 +71,7 @@ static Status attempt(Executor *executor, Arena *kept, const Snapshot *snapshot,
     executor->graph->open_types = 0;
     state_find(executor, kept);
     TRY(outputs_collect(executor, kept));
+    sightings_note(executor);
     graph_forget_twins(executor->graph);
     VEC_EACH (page, executor->shadow->pages)
         VEC_PUSH(kept, execution->place_pages, page->number);

@@ -73,8 +73,10 @@ typedef struct {
     Plan *plan_ways[PLAN_WAYS];
     uint64_t generation; // of the code that the plans are of
     uint32_t invocations;
-    int nest; // being executed, in the frame at nest_depth
+    size_t pages_scanned; // for sightings
+    int nest;             // being executed, in the frame at nest_depth
     unsigned nest_depth;
+    uint64_t straight_since; // the instruction count when code without a nest was last entered
     _Alignas(16) Tag tags[IR_FILE_BYTES];
 } Executor;
 
@@ -110,6 +112,9 @@ Status access_store(Executor *executor, const IrOp *op, Value mask);
 // of that kind.
 bool embedding_load(Executor *executor, Value address, Cells result, size_t bytes);
 
+// sym/sightings.c
+void sightings_note(Executor *executor);
+
 // sym/state.c: after the routine has run.
 void state_find(Executor *executor, Arena *arena);
 
@@ -125,6 +130,7 @@ bool position_is_final(const Executor *executor);
 // Unless the running path already knows `mask`, another leaves for `target` where it holds.
 // Gives whether the running path itself must go there.
 Status paths_fork(Executor *executor, const Plan *plan, Value mask, uint64_t target, bool *taken);
+bool paths_are_on_trial(const Executor *executor);
 // While forked, after each block: chooses the path to run next. `status` is that block's.
 Status paths_schedule(Executor *executor, Status status);
 Status paths_unexplained(Executor *executor);

@@ -13,7 +13,7 @@ static bool is_open_extremum(const Graph *graph, const Node *node, unsigned op) 
 }
 
 // Splits op(x, constant), as this kernel made it from a running value's start, into its parts.
-static bool split_bound(const Graph *graph, unsigned op, Value *value, Value *bound) {
+static bool split_bound(Graph *graph, unsigned op, Value *value, Value *bound) {
     const Node *node = &graph->nodes[value->node];
     if (node->kind != NODE_UNARY || node->kernel != graph->kernel || (node->flags & NODE_PINNED))
         return false;
@@ -21,6 +21,7 @@ static bool split_bound(const Graph *graph, unsigned op, Value *value, Value *bo
     if (top->op != op || graph->nodes[top->operands[0]].kind != NODE_VARIABLE ||
         graph->nodes[top->operands[1]].kind != NODE_CONSTANT)
         return false;
+    map_slot(graph->arena, &graph->absorbed_code, node_code(node));
     *bound = node_value(graph, top->operands[1]);
     *value = node_value(graph, node->base);
     return true;

@@ -355,12 +355,22 @@ static NodeId common_base(const Graph *graph, Operation operation, const Value o
     return 0;
 }
 
-// Two taps of a filter that meet the same value, as after upsampling, are still two taps.
+// A stored weight on a value that an earlier kernel finished.
+static bool is_tap_on(const Graph *graph, const Node *product, Value value) {
+    return product->kind == NODE_PRODUCT && product->weight_place >= PLACE_FIRST &&
+           graph->nodes[value.node].kernel != graph->kernel &&
+           values_equal(graph, symbolic_value(product->base), value);
+}
+
+// Two taps of a filter that meet the same value, as after upsampling, are still two taps. So are a
+// row's first tap and a residual.
 static bool are_two_taps(const Graph *graph, Operation operation, Value a, Value b) {
     const Node *p = &graph->nodes[a.node], *q = &graph->nodes[b.node];
-    return operation.op == OP_FADD && p != q && p->kind == NODE_PRODUCT &&
-           q->kind == NODE_PRODUCT &&
-           values_equal(graph, symbolic_value(p->base), symbolic_value(q->base));
+    if (operation.op != OP_FADD || p == q || !a.node || !b.node)
+        return false;
+    return is_tap_on(graph, p, b) || is_tap_on(graph, q, a) ||
+           (p->kind == NODE_PRODUCT && q->kind == NODE_PRODUCT &&
+            values_equal(graph, symbolic_value(p->base), symbolic_value(q->base)));
 }
 
 NodeId function_between(Graph *graph, NodeId base, NodeId id) {
@@ -380,6 +390,18 @@ Value function_whole(Graph *graph, Value value) {
         graph->nodes[whole.node].pc = node.pc;
     }
     return whole;
+}
+
+// Bits that cancel, as when registers are swapped by XOR, may leave a bias: that is a row's own.
+static bool leaves_shift(Graph *graph, Value function, NodeId base, Value *result) {
+    Node top = graph->nodes[function.node];
+    if (top.kind != NODE_OPERATION || top.op != OP_FADD ||
+        graph->nodes[top.operands[0]].kind != NODE_VARIABLE ||
+        graph->nodes[top.operands[1]].kind != NODE_CONSTANT)
+        return false;
+    *result = value_apply(graph, node_operation(&top), symbolic_value(base),
+                          node_value(graph, top.operands[1]), NO_VALUE);
+    return true;
 }
 
 bool function_apply(Graph *graph, Operation operation, const Value given[3], Value *result) {
@@ -408,8 +430,10 @@ bool function_apply(Graph *graph, Operation operation, const Value given[3], Val
     for (unsigned i = 0; i < 3; i++)
         functions[i] =
             operands[i].node ? lower(graph, operands[i].node, base, variable) : operands[i];
-    *result = applied(
-        graph, apply_cached(graph, operation, functions[0], functions[1], functions[2]), base);
+    Value function = apply_cached(graph, operation, functions[0], functions[1], functions[2]);
+    if (operation.op == OP_XOR && leaves_shift(graph, function, base, result))
+        return true;
+    *result = applied(graph, function, base);
     if (kernel != graph->kernel && result->node && result->node != base) {
         graph->nodes[result->node].kernel = kernel;
         graph->nodes[result->node].pc = graph->nodes[operands[0].node].pc;

@@ -68,12 +68,34 @@ static bool same_fields(const Node *a, const Node *b, unsigned first) {
     return node_header(a) == node_header(b) && (a->kind != NODE_SUM || a->carry == b->carry);
 }
 
+// The same for the same terms, in any order. False if there are many.
+static bool hash_terms(const Graph *graph, const Node *sum, uint64_t *hash) {
+    enum { MAX_TERMS = 64 };
+    unsigned count = 0;
+    for (ListId sources = sum->sources, weights = sum->weights; sources && count++ < MAX_TERMS;
+         sources = list_before(&graph->sources, 4, sources),
+                weights = list_before(&graph->weights, 8, weights))
+        *hash += hash_mix(hash_mix(0, list_last(&graph->sources, 4, sources)),
+                          (uint32_t)list_last(&graph->weights, 8, weights));
+    return count <= MAX_TERMS;
+}
+
+// Each side of a branch may add up a short row in its own order.
+static bool are_reordered(const Graph *graph, const Node *a, const Node *b) {
+    uint64_t hashes[2] = {0};
+    return a->kind == NODE_SUM && node_header(a) == node_header(b) && a->weights != b->weights &&
+           a->bias == b->bias && !a->carry && !b->carry && hash_terms(graph, a, &hashes[0]) &&
+           hash_terms(graph, b, &hashes[1]) && hashes[0] == hashes[1];
+}
+
 static bool nodes_equal(const Graph *graph, NodeId first, NodeId second, unsigned depth) {
     first = graph_resolve(graph, first);
     second = graph_resolve(graph, second);
     if (first == second)
         return true;
     const Node *a = &graph->nodes[first], *b = &graph->nodes[second];
+    if (are_reordered(graph, a, b))
+        return true;
     unsigned operands = node_operand_count(a);
     if (!depth || (a->flags & b->flags & NODE_PINNED) || !same_fields(a, b, operands))
         return false;

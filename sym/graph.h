@@ -161,9 +161,13 @@ typedef struct {
     VEC(Kernel) kernels;
     VEC(Table) tables;
     VEC(Column) columns;
+    // Of pinned floats: the lowest and the highest address that held each, or a function of it.
+    Map sightings[2];
+    Map absorbed_code; // by node_code: ReLUs that a maximum took in, leaving their nodes unused
 
     uint32_t pc, kernel;     // stamped on new nodes
     unsigned nesting;        // of simplifications in progress
+    uint64_t deep_rewrites;  // those that were deeply nested
     uint32_t retyped_buffer; // an input that is used as `retyped_as`, unless that is unknown
     ElementType retyped_as;
     uint64_t open_types; // a bit for each input whose type is a guess
@@ -248,6 +252,11 @@ ALWAYS_INLINE bool graph_is_pinned(const Graph *graph, NodeId id) {
 
 ALWAYS_INLINE NodeId graph_resolve(const Graph *graph, NodeId id) {
     return graph->nodes[id].kind == NODE_FORWARD ? graph->nodes[id].base : id;
+}
+
+// The kernel and instruction that made it.
+static inline uint64_t node_code(const Node *node) {
+    return (uint64_t)node->kernel << 32 | node->pc;
 }
 
 // The value behind a node's scales, shifts and functions.

@@ -128,9 +128,18 @@ static Value shift(Graph *graph, Value value, bool is_float, unsigned size, uint
     return add_product(graph, product);
 }
 
+static bool is_open_negation(const Graph *graph, const Node *node) {
+    return node->kind == NODE_PRODUCT && node->weight_place == PLACE_UNIT &&
+           node->weight == unit_weight(true, -1) && is_zero(node->bias, true) &&
+           (node->flags & NODE_FLOAT) && is_open(graph, node);
+}
+
 static Value scale(Graph *graph, Value value, bool is_float, unsigned size, uint32_t weight,
                    Place place) {
     Node node = graph->nodes[value.node];
+    // A negated multiply-add may put its minus on the element or on the weight.
+    if (is_float && place != PLACE_UNIT && is_open_negation(graph, &node))
+        return scale(graph, node_value(graph, node.base), true, size, weight ^ 0x80000000, place);
     if (is_float && place == PLACE_UNIT && node.kind == NODE_PRODUCT && is_open(graph, &node) &&
         !is_biased_sum(graph, value.node)) {
         node.weight ^= weight & 0x80000000;
@@ -451,10 +460,8 @@ static Value add_floats(Graph *graph, unsigned size, Value a, Value b) {
 static bool is_negated_row(const Graph *graph, Value value) {
     const Node *node = &graph->nodes[value.node];
     Node sum;
-    return node->kind == NODE_PRODUCT && node->weight_place == PLACE_UNIT &&
-           node->weight == unit_weight(true, -1) && is_zero(node->bias, true) &&
-           is_open(graph, node) && fold_shifts(graph, graph_resolve(graph, node->base), &sum) &&
-           !(sum.flags & NODE_PLAIN);
+    return is_open_negation(graph, node) &&
+           fold_shifts(graph, graph_resolve(graph, node->base), &sum) && !(sum.flags & NODE_PLAIN);
 }
 
 static bool is_term(const Graph *graph, Value value) {

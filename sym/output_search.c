@@ -24,10 +24,6 @@ typedef struct {
     VEC(Run) runs;
 } Search;
 
-static uint64_t code_key(const Node *node) {
-    return (uint64_t)node->kernel << 32 | node->pc;
-}
-
 static int by_page_number(const void *left, const void *right) {
     return COMPARE(((const ShadowPage *)left)->number, ((const ShadowPage *)right)->number);
 }
@@ -76,11 +72,11 @@ static void note_consumed_code(Search *search) {
     const Graph *graph = search->executor->graph;
     uint64_t last = MAP_NO_KEY;
     for (NodeId id = 1; id < graph->capacity; id++) {
-        if (!graph_is_marked(graph, id) || code_key(&graph->nodes[id]) == last)
+        if (!graph_is_marked(graph, id) || node_code(&graph->nodes[id]) == last)
             continue;
         const Node *node = &graph->nodes[id];
         if (!(node->flags & NODE_IN_FUNCTION) && node->kind != NODE_CONSTANT)
-            *map_slot(search->arena, &search->consumed_code, last = code_key(node)) |=
+            *map_slot(search->arena, &search->consumed_code, last = node_code(node)) |=
                 1U << node->kind;
     }
 }
@@ -95,6 +91,15 @@ static bool starts_copy(const Search *search, const Run *run, NodeId id, uint64_
     return run->buffer.bytes > run->width;
 }
 
+static size_t last_writer(const Trace *trace, Buffer buffer) {
+    for (size_t kernel = trace->kernels.count; kernel > 0; kernel--)
+        VEC_EACH (range, trace->kernels.items[kernel - 1].ranges)
+            if (range->is_write &&
+                buffers_overlap((Buffer){range->address, range->bytes, buffer.type}, buffer))
+                return kernel;
+    return 0;
+}
+
 // A later kernel's results that the caller reads are not one buffer with the scratch before them.
 static bool starts_result(const Search *search, const Run *run, const Node *node,
                           uint64_t address) {
@@ -104,7 +109,10 @@ static bool starts_result(const Search *search, const Run *run, const Node *node
             return false;
         starts |= read->address == address;
     }
-    return starts && node->kernel != run->depth;
+    const Trace *trace = search->executor->trace;
+    return starts && (node->kernel != run->depth ||
+                      last_writer(trace, run->buffer) <
+                          last_writer(trace, (Buffer){address, 1, run->buffer.type}));
 }
 
 static bool is_what_caller_reads(const Search *search, const Run *run) {
@@ -132,10 +140,24 @@ static bool ends_tail(const Search *search, const Run *run, const Node *node) {
     const Node *nodes = search->executor->graph->nodes;
     const Run *before = run - 1;
     return !before->is_final && before->buffer.bytes > run->buffer.bytes &&
+           kernels_share_call(search->executor->graph, before->depth, run->depth) &&
            before->buffer.address + before->buffer.bytes == run->buffer.address &&
            nodes[before->first].kind == NODE_UNARY && nodes[run->first].kind == NODE_UNARY &&
            nodes[before->first].function == nodes[run->first].function &&
            (node->kind != NODE_UNARY || node->function != nodes[run->first].function);
+}
+
+// A value that a last kernel only passed on is not one with the tensor behind its result.
+static bool ends_passed_on(const Search *search, const Run *run, uint64_t address) {
+    if (run == search->runs.items || run->is_final || !run[-1].is_final ||
+        run->buffer.bytes >= run[-1].buffer.bytes ||
+        run[-1].buffer.address + run[-1].buffer.bytes != run->buffer.address)
+        return false;
+    const Trace *trace = search->executor->trace;
+    VEC_EACH (read, trace->caller_reads)
+        if (read->address < run->buffer.address && read->address + read->bytes == address)
+            return true;
+    return false;
 }
 
 static void extend_runs(Search *search, uint64_t address, NodeId id, unsigned width) {
@@ -144,14 +166,16 @@ static void extend_runs(Search *search, uint64_t address, NodeId id, unsigned wi
     ElementType type = output_type(graph, id, width);
     if (!type || node->kind == NODE_INPUT || node->kind == NODE_FLAGS)
         return;
-    bool is_final = !graph_is_marked(graph, id) &&
-                    !(map_get(&search->consumed_code, code_key(node), 0) >> node->kind & 1);
+    bool is_final =
+        !graph_is_marked(graph, id) &&
+        !(node->kind == NODE_UNARY && map_find(&graph->absorbed_code, node_code(node))) &&
+        !(map_get(&search->consumed_code, node_code(node), 0) >> node->kind & 1);
     Run *run = search->runs.count ? &VEC_LAST(search->runs) : NULL;
     if (run && run->buffer.address + run->buffer.bytes == address && run->width == width &&
         run->is_final == is_final && (run->buffer.type == ELEMENT_F32) == (type == ELEMENT_F32) &&
         (is_final || run->depth == node->kernel) && !starts_copy(search, run, id, address) &&
         !starts_result(search, run, node, address) && !ends_result(search, run, node) &&
-        !ends_tail(search, run, node)) {
+        !ends_tail(search, run, node) && !ends_passed_on(search, run, address)) {
         run->buffer.bytes += width;
         run->depth = MAX(run->depth, node->kernel);
         return;
@@ -169,15 +193,6 @@ static bool leads_to(const Executor *executor, uint64_t pointer, uint64_t addres
         if (load_bits(page + at, width) == address)
             return true;
     return pointer == address;
-}
-
-static size_t last_writer(const Trace *trace, Buffer buffer) {
-    for (size_t kernel = trace->kernels.count; kernel > 0; kernel--)
-        VEC_EACH (range, trace->kernels.items[kernel - 1].ranges)
-            if (range->is_write &&
-                buffers_overlap((Buffer){range->address, range->bytes, buffer.type}, buffer))
-                return kernel;
-    return 0;
 }
 
 static bool is_read_from(const Trace *trace, size_t first_kernel, Buffer buffer) {
@@ -247,6 +262,18 @@ static bool is_read_by_writer(const Trace *trace, Buffer buffer) {
     return false;
 }
 
+// Whether a weighted sum of the one's values gave the other.
+static bool is_source_of(const Search *search, const Run *source, const Run *result) {
+    const Graph *graph = search->executor->graph;
+    const Node *row = &graph->nodes[graph_root(graph, result->first)];
+    if (row->kind != NODE_SUM || (row->flags & NODE_PLAIN))
+        return false;
+    for (ListId list = row->sources; list; list = list_before(&graph->sources, 4, list))
+        if (list_last(&graph->sources, 4, list) == source->first)
+            return true;
+    return false;
+}
+
 // An output may hold a few values that its kernel only passed on, as a pool's last window may.
 static void absorb_passed_on(Search *search) {
     size_t kept = 0;
@@ -257,14 +284,50 @@ static void absorb_passed_on(Search *search) {
                        last->buffer.address + last->buffer.bytes == run->buffer.address &&
                        (run->is_final ? just_absorbed : run->buffer.bytes < last->buffer.bytes) &&
                        !is_what_caller_reads(search, last) &&
+                       !(run->is_final && is_what_caller_reads(search, run)) &&
                        ((are_written_together(search->executor->trace, last->buffer, run->buffer) &&
-                         !is_read_by_writer(search->executor->trace, run->buffer)) ||
+                         !is_read_by_writer(search->executor->trace, run->buffer) &&
+                         !is_source_of(search, run, last)) ||
                         are_read_together(search->executor->trace, last->buffer, run->buffer));
         just_absorbed = absorbs && !run->is_final;
         if (absorbs)
             last->buffer.bytes += run->buffer.bytes;
         else
             search->runs.items[kept++] = *run;
+    }
+    search->runs.count = kept;
+}
+
+// How many runs from this one on are of one kernel, and together just what the caller reads; or 0.
+static size_t count_read_as_one(const Search *search, const Run *first) {
+    const Run *end = search->runs.items + search->runs.count;
+    VEC_EACH (read, search->executor->trace->caller_reads) {
+        if (read->address != first->buffer.address)
+            continue;
+        uint64_t bytes = 0;
+        const Run *run = first;
+        for (; run < end && bytes < read->bytes && run->buffer.address == read->address + bytes &&
+               run->depth == first->depth && run->buffer.type == first->buffer.type;
+             run++)
+            bytes += run->buffer.bytes;
+        return bytes == read->bytes ? (size_t)(run - first) : 0;
+    }
+    return 0;
+}
+
+// Half of a short pool's windows, or more, may only pass a value on.
+static void join_read_as_one(Search *search) {
+    size_t kept = 0;
+    for (size_t i = 0, count; i < search->runs.count; i += count) {
+        Run whole = search->runs.items[i];
+        count = count_read_as_one(search, &search->runs.items[i]);
+        count += !count;
+        for (const Run *part = &search->runs.items[i + 1]; part < &search->runs.items[i + count];
+             part++) {
+            whole.buffer.bytes += part->buffer.bytes;
+            whole.is_final |= part->is_final;
+        }
+        search->runs.items[kept++] = whole;
     }
     search->runs.count = kept;
 }
@@ -361,6 +424,28 @@ static bool is_sized_argument(const Executor *executor, Buffer buffer) {
     return false;
 }
 
+// A few stores after a loop are too little to count as a kernel.
+static bool has_one_writer(const Trace *trace, Buffer block) {
+    Buffer first = {block.address, 1, block.type},
+           last = {block.address + block.bytes - 1, 1, block.type};
+    return are_written_together(trace, first, last) ||
+           (last_writer(trace, first) && !last_writer(trace, last));
+}
+
+// Constants at a block's end are its own only if its kernel wrote them, and without a look at what
+// was there. An allocator's variables may follow an output.
+static Buffer without_variables(const Executor *executor, Buffer block) {
+    Buffer tail = {block.address + block.bytes, 0, block.type};
+    while (tail.bytes < block.bytes && !shadow_holds_symbols(executor->shadow, tail.address - 1, 1))
+        tail.address--, tail.bytes++;
+    bool is_own = are_written_together(executor->trace, (Buffer){block.address, 1, block.type},
+                                       (Buffer){block.address + block.bytes - 1, 1, block.type});
+    VEC_EACH (read_first, executor->trace->inputs)
+        is_own &= !buffers_overlap(read_first->buffer, tail);
+    block.bytes -= is_own ? 0 : tail.bytes;
+    return block;
+}
+
 static void take_arguments(const Search *search, Arena *arena) {
     const Executor *executor = search->executor;
     const Cpu *entry = snapshot_cpu(machine_snapshot(executor->machine));
@@ -372,12 +457,9 @@ static void take_arguments(const Search *search, Arena *arena) {
         bool is_sized = sized.bytes && block.bytes >= sized.bytes, is_chosen = false;
         VEC_EACH (port, *outputs)
             is_chosen |= buffers_overlap(port->buffer, block);
-        block.bytes = is_sized ? sized.bytes : block.bytes;
+        block.bytes = is_sized ? sized.bytes : without_variables(executor, block).bytes;
         // Without a size, only what one kernel wrote is one buffer.
-        if ((!is_sized &&
-             (!is_chosen ||
-              !are_written_together(executor->trace, (Buffer){block.address, 1, block.type},
-                                    (Buffer){block.address + block.bytes - 1, 1, block.type}))) ||
+        if ((!is_sized && (!is_chosen || !has_one_writer(executor->trace, block))) ||
             !is_all_output(search, block, is_sized))
             continue;
         size_t kept = 0;
@@ -404,6 +486,7 @@ static bool is_further_output(const Search *search, const Run *run) {
 
 static void choose_runs(Search *search, Arena *arena) {
     Ports *outputs = &search->executor->execution->outputs;
+    join_read_as_one(search);
     absorb_passed_on(search);
     VEC_EACH (run, search->runs) {
         run->evidence = evidence_for(search->executor, run);

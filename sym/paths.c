@@ -279,10 +279,12 @@ Status paths_schedule(Executor *executor, Status status) {
     switch_to_earliest(executor);
     if (closest_arrival(executor) == SIZE_MAX)
         trials_meet(executor);
-    for (size_t index; (index = closest_arrival(executor)) != SIZE_MAX;)
-        merge(executor, paths_take(paths, index));
-    if (paths->lag_ends)
-        switch_to_earliest(executor);
+    do {
+        for (size_t index; (index = closest_arrival(executor)) != SIZE_MAX;)
+            merge(executor, paths_take(paths, index));
+        if (paths->lag_ends)
+            switch_to_earliest(executor);
+    } while (paths->lag_ends && closest_arrival(executor) != SIZE_MAX);
     if (executor->generation != code_generation(executor->code)) {
         executor->generation = code_generation(executor->code);
         memset(executor->plan_ways, 0, sizeof executor->plan_ways);

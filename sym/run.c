@@ -3,7 +3,7 @@
 
 #include <inttypes.h>
 
-enum { POLL_INSTRUCTIONS = 1 << 20 };
+enum { POLL_INSTRUCTIONS = 1 << 20, LEAST_STRAIGHT_LAYER = 48 };
 
 // A copy that the new kernel may go on with, of a value that the last one had not finished.
 static NodeId carried_over(Graph *graph, NodeId id, unsigned depth) {
@@ -39,10 +39,22 @@ static void begin_kernel(Executor *executor, int nest) {
         VEC_LAST(graph->kernels).last_invocation = invocation;
     executor->nest = nest;
     executor->nest_depth = at->depth;
+    executor->straight_since = executor->instructions;
+    sightings_note(executor);
     graph->kernel = (uint32_t)graph->kernels.count;
     VEC_PUSH(graph->arena, graph->kernels, (Kernel){at->pc, invocation, invocation});
     carry_registers(executor);
     graph_forget_rows(graph);
+}
+
+// A function whose loops were all unrolled is still a layer of its own.
+static void follow_straight_call(Executor *executor) {
+    if (executor->at.depth < executor->nest_depth &&
+        executor->instructions - executor->straight_since >= LEAST_STRAIGHT_LAYER)
+        begin_kernel(executor, NEST_NONE);
+    if (executor->at.depth > executor->nest_depth)
+        executor->straight_since = executor->instructions;
+    executor->nest_depth = executor->at.depth;
 }
 
 ALWAYS_INLINE void follow_kernels(Executor *executor, const Plan *plan) {
@@ -50,6 +62,8 @@ ALWAYS_INLINE void follow_kernels(Executor *executor, const Plan *plan) {
     if (executor->nest == NEST_NONE) {
         if (plan->nest > 0)
             begin_kernel(executor, plan->nest);
+        else if (depth != executor->nest_depth)
+            follow_straight_call(executor);
     } else if (depth < executor->nest_depth ||
                (depth == executor->nest_depth && plan->nest != executor->nest &&
                 plan->nest != NEST_UNKNOWN)) {
@@ -84,6 +98,7 @@ ALWAYS_INLINE Status advance(Executor *executor) {
     TRY(block_run(executor, plan, &departure));
     // The commonest departure by far is a loop's.
     if (LIKELY((departure.code == IR_JUMP || departure.code == IR_EXIT_IF) &&
+               !departure.is_indirect &&
                departure.target - executor->at.frames[executor->at.depth].function <=
                    plan->end - executor->at.frames[executor->at.depth].function)) {
         executor->at.from = plan->end - 1;

@@ -307,6 +307,12 @@ static bool simplify_wrap(Graph *graph, Operation operation, Value a, Value *res
     if ((peel_as(graph, a, OP_SEXT, &inner) || peel_as(graph, a, OP_ZEXT, &inner)) &&
         inner.operation.from >= size)
         return gives(value_apply(graph, operation, inner.operands[0], NO_VALUE, NO_VALUE), result);
+    // The mask for a byte's highest flag comes sign-extended.
+    Value flag;
+    if (peel_as(graph, a, OP_AND, &inner) && !inner.operands[1].node &&
+        pick_flag(graph, inner.operands[0],
+                  constant_value(inner.operands[1].bits & size_mask(size)), &flag))
+        return gives(value_apply(graph, operation, flag, NO_VALUE, NO_VALUE), result);
     // Bytes that were chosen under one signedness and are read under the other.
     const Node *node = &graph->nodes[a.node];
     if (node->kind != NODE_OPERATION || (node->flags & (NODE_IN_FUNCTION | NODE_FLOAT)) ||

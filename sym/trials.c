@@ -11,6 +11,10 @@ enum {
     MAX_GENERAL_BYTES = 256,
 };
 
+bool paths_are_on_trial(const Executor *executor) {
+    return executor->paths && executor->paths->in_trial;
+}
+
 static void begin_trials(Executor *executor) {
     Paths *paths = executor->paths;
     path_suspend(executor, paths->running);
@@ -119,11 +123,39 @@ static bool find_meeting(const Isa *isa, Trail *trails, size_t count, unsigned l
     return false;
 }
 
+// A tangled loop may be turned at a block that is not its header. The way there leads back over the
+// branch, to code from which that is reached again.
+static bool jumps_back_over_branch(const Executor *executor, const FlowGraph *graph) {
+    const Position *at = &executor->at;
+    const Path *running = executor->paths->running;
+    if (at->from == NO_ADDRESS || at->from <= running->block_end || at->pc >= running->branch ||
+        !positions_share_frame(at, &executor->paths->waiting.items[0]->at))
+        return false;
+    const FlowNode *target = flow_node_at(graph, at->pc),
+                   *fork = flow_node_ending(graph, running->block_end);
+    return target && fork && flow_loop_holds(flow_loop(graph, fork->loop), target);
+}
+
+// One side has a loop of its own, and now leaves it for a last pass that the other will come to.
+static bool leaves_own_loop(const Executor *executor, const FlowGraph *graph) {
+    const Position *at = &executor->at, *other = &executor->paths->waiting.items[0]->at;
+    const FlowNode *fork = flow_node_ending(graph, executor->paths->running->block_end);
+    if (!fork || at->from == NO_ADDRESS || at->from == executor->paths->running->block_end ||
+        !positions_share_frame(at, other))
+        return false;
+    const FlowLoop *loop = flow_loop(graph, fork->loop);
+    return flow_loop_holds(loop, flow_node_ending(graph, at->from)) &&
+           !flow_loop_holds(loop, flow_node_at(graph, at->pc)) &&
+           !flow_loop_holds(loop, flow_node_at(graph, other->pc));
+}
+
 // A loop with two entries is also turned by entering it ahead of a path that is already inside.
 static bool is_turning(Executor *executor) {
     const Position *at = &executor->at;
     const FlowGraph *graph = flow_graph(executor->flow, at->frames[at->depth].function);
     const FlowLoop *loop = flow_loop_headed(graph, at->pc);
+    if (jumps_back_over_branch(executor, graph) || leaves_own_loop(executor, graph))
+        return true;
     if (!loop || at->from == NO_ADDRESS)
         return false;
     VEC_EACH (path, executor->paths->waiting)
@@ -132,33 +164,6 @@ static bool is_turning(Executor *executor) {
             return true;
     return flow_loop_holds(loop, flow_node_ending(graph, at->from)) &&
            flow_loop_holds(loop, flow_node_ending(graph, executor->paths->running->block_end));
-}
-
-// Jump threading gives the sides of a branch different ways into the next iteration, so that one
-// looks as if it had left the loop.
-void trials_meet(Executor *executor) {
-    Paths *paths = executor->paths;
-    if (!paths->waiting.count || paths->waiting.count >= MAX_MEETING_PATHS || !is_turning(executor))
-        return;
-    begin_trials(executor);
-    Trail *trails = NEW_ARRAY(executor->arena, Trail, paths->waiting.count);
-    for (size_t i = 0; i < paths->waiting.count; i++) {
-        path_resume(executor, paths->waiting.items[i]);
-        walk(executor, &trails[i]);
-        undo_trial(executor);
-    }
-    bool meets = false;
-    for (unsigned leftovers = 1; leftovers <= MAX_LEFTOVERS && !meets; leftovers++)
-        meets = find_meeting(executor->isa, trails, paths->waiting.count, leftovers);
-    for (size_t i = 0; meets && i < paths->waiting.count; i++) {
-        path_resume(executor, paths->waiting.items[i]);
-        for (size_t step = 0; step < trails[i].meeting; step++)
-            executor_advance(executor);
-        executor->at.from = NO_ADDRESS;
-        path_suspend(executor, paths->waiting.items[i]);
-    }
-    arena_release(executor->arena, trails);
-    end_trials(executor);
 }
 
 // How many bytes since the first fork have been given values that depend on the input, the stack
@@ -195,17 +200,10 @@ static unsigned blocks_behind(Executor *executor, Path *path, const Path *leader
                : 0;
 }
 
-// Threading may also give one side a loop of its own, which the other then seems to have left.
-void trials_find_lagging(Executor *executor) {
+static void mark_lagging(Executor *executor) {
     Paths *paths = executor->paths;
-    const Plan *next = executor->plan_ways[executor->at.pc / 2 % PLAN_WAYS];
-    bool laps = false;
-    if (!next || next->address != executor->at.pc || paths->blocks < paths->lag_ends)
-        return;
-    VEC_EACH (path, paths->waiting)
-        laps |= (*path)->block_end == next->end - 1 &&
-                positions_share_frame(&(*path)->at, &executor->at);
-    if (!laps || map_get(&paths->true_laps, next->address, 0) >= MAX_TRUE_LAPS)
+    if (paths->blocks < paths->lag_ends ||
+        map_get(&paths->true_laps, executor->at.pc, 0) >= MAX_TRUE_LAPS)
         return;
     Footprint goal;
     take_footprint(executor, &goal);
@@ -222,4 +220,47 @@ void trials_find_lagging(Executor *executor) {
     end_trials(executor);
     paths->lag_ends = total ? paths->blocks + 4 * total + MEETING_BLOCKS : 0;
     *map_slot(executor->arena, &paths->true_laps, goal.pc) += !total;
+}
+
+// Jump threading gives the sides of a branch different ways into the next iteration, so that one
+// looks as if it had left the loop.
+void trials_meet(Executor *executor) {
+    Paths *paths = executor->paths;
+    if (!paths->waiting.count || paths->waiting.count >= MAX_MEETING_PATHS || !is_turning(executor))
+        return;
+    begin_trials(executor);
+    Trail *trails = NEW_ARRAY(executor->arena, Trail, paths->waiting.count);
+    for (size_t i = 0; i < paths->waiting.count; i++) {
+        path_resume(executor, paths->waiting.items[i]);
+        walk(executor, &trails[i]);
+        undo_trial(executor);
+    }
+    bool meets = false;
+    for (unsigned leftovers = 1; leftovers <= MAX_LEFTOVERS && !meets; leftovers++)
+        meets = find_meeting(executor->isa, trails, paths->waiting.count, leftovers);
+    for (size_t i = 0; meets && i < paths->waiting.count; i++) {
+        path_resume(executor, paths->waiting.items[i]);
+        for (size_t step = 0; step < trails[i].meeting; step++)
+            executor_advance(executor);
+        executor->at.from = NO_ADDRESS;
+        path_suspend(executor, paths->waiting.items[i]);
+    }
+    arena_release(executor->arena, trails);
+    end_trials(executor);
+    // A path with further branches before it has to be run, not walked.
+    if (!meets)
+        mark_lagging(executor);
+}
+
+// Threading may also give one side a loop of its own, which the other then seems to have left.
+void trials_find_lagging(Executor *executor) {
+    const Plan *next = executor->plan_ways[executor->at.pc / 2 % PLAN_WAYS];
+    bool laps = false;
+    if (!next || next->address != executor->at.pc)
+        return;
+    VEC_EACH (path, executor->paths->waiting)
+        laps |= (*path)->block_end == next->end - 1 &&
+                positions_share_frame(&(*path)->at, &executor->at);
+    if (laps)
+        mark_lagging(executor);
 }

@@ -28,6 +28,74 @@ UNUSUAL = [
     ("x86-64", "float", 4141),  # a row of one term at the border, and its negative
     ("x86-64", "float", 4791),  # the input's last element is read before the loop
     ("aarch64", "float", 4755),  # a group of a convolution lies across a concatenation's seam
+    ("thumb", "float", 7051),  # a raw image whose switch table, at a wrong base, leads into weights
+    ("thumb", "float", 7010),  # the output's last value is only passed on, and its source follows
+    ("aarch64", "float", 9515),  # the output's last values are stored after the last loop
+    ("x86-64", "float", 8795),  # values that are stored and computed again lie before the output
+    ("x86-64", "float", 8043),  # a blank input is partly copied through general registers
+    ("x86-64", "float", 8621),  # the ends of a blank input's rows are read before the loop
+    ("x86-64", "float", 8459),  # a branch's sides enter a tangled loop's next pass apart
+    ("thumb", "float", 21101),  # the same, at a last pass that was peeled
+    ("aarch64", "float", 9707),  # a trial run reaches a memset over a saved register
+    ("thumb", "float", 4411),  # a filter that no output needs
+    ("x86-64", "float", 9497),  # a sigmoid's minus is folded into the weights
+    ("thumb", "float", 20027),  # the same, with a batch norm between them
+    ("x86-64", "float", 20051),  # the return address is copied when the stack is aligned
+    ("thumb", "float", 20140),  # a residual before a leaky ReLU, which oneDNN would fuse wrongly
+    ("thumb", "float", 11535),  # the input's first row is copied through general registers
+    ("x86-64", "float", 11415),  # the last of a blank input's row ends is only moved
+    ("aarch64", "float", 12113),  # a dense layer's source lies just after its output
+    ("x86-64", "float", 11579),  # a kernel is reached by a tail call through the PLT
+    ("x86-64", "float", 11525),  # each side of a branch adds up a row in its own order
+    ("x86-64", "float", 12045),  # at a corner, a group reads one element of each of two tensors
+    ("aarch64", "float", 8141),  # a sibling's source is no part of a layer's
+    ("aarch64", "float", 21185),  # an addition of tensors that both have gaps
+    ("thumb", "float", 11663),  # one filter has a sigmoid's minus, and the others add a bias
+    ("aarch64", "float", 4433),  # a sigmoid is negated, and so are the weights that meet it
+    ("aarch64", "float", 12551),  # a blank input's last elements are read before the loop
+    ("aarch64", "float", 14817),  # a ReLU that a pool took in is stored just before the output
+    ("aarch64", "float", 12669),  # a negated multiply-add has its minus on the element
+    ("aarch64", "float", 13689),  # a sigmoid that could be read as 1 minus another
+    ("x86-64", "float", 11153),  # a sigmoid's minus lies behind two shifts
+    ("aarch64", "float", 13259),  # one mean is negated, and so are the weights that meet it
+    ("x86-64", "float", 8771),  # the same for one element of a scale and shift
+    ("x86-64", "float", 13067),  # one side of a branch has a row with its bias, and one without
+    ("aarch64", "float", 4319),  # a row's first tap and its residual are the same element
+    ("aarch64", "float", 12467),  # a bias is added to the residual for some elements
+    ("aarch64", "float", 9479),  # a window with one element is multiplied by 1
+    ("aarch64", "float", 15851),  # the output's first values look like the tail of its neighbour
+    ("x86-64", "float", 16893),  # a pool's corner window only scales one element
+    ("x86-64", "float", 16463),  # a function without loops, just before another
+    ("x86-64", "float", 16641),  # a projection is not part of the layer that it is added to
+    ("x86-64", "float", 18441),  # a branch on the highest bit of a byte of signs
+    ("x86-64", "float", 17021),  # the choice that helps most at first leaves a unit apart
+    ("x86-64", "float", 10133),  # a corner's one tap is fused with the activations around it
+    ("aarch64", "float", 16769),  # an unused tail, made some kernels after its tensor began
+    ("aarch64", "float", 15971),  # a batch norm's chain goes on in the next call
+    ("thumb", "float", 19049),  # a pool's first window adds values that were scaled alike
+    ("aarch64", "float", 18957),  # a blank input is copied by straight code, partly as integers
+    ("aarch64", "float", 24021),  # a blank input's second channel is added to sums in memory
+    ("aarch64", "float", 25109),  # registers are swapped by XOR, between a row's terms
+    ("aarch64", "float", 26187),  # one side turns a tangled loop while the other has branches ahead
+    ("aarch64", "float", 27177),  # half of the output is only passed on by a pool
+    ("x86-64", "float", 29133),  # straight code stores a sum, a pool and the output side by side
+    ("thumb", "float", 28043),  # a filter's bias is added to parts of a pool's sum
+    ("thumb", "float", 28061),  # a loop's first products are spilled, in the block that leads to it
+    # Channels that become positions, in an order that the weights do not show
+    ("x86-64", "float", 25145),
+    ("thumb", "float", 7523),
+    ("aarch64", "float", 9929),
+    ("x86-64", "float", 14861),
+    # Layers that a first attempt leaves in pieces
+    ("thumb", "float", 23045),
+    *[("aarch64", "float", seed) for seed in (13031, 14243, 21023)],
+    *[("x86-64", "float", seed) for seed in (8711, 11075, 11411, 14141)],
+    ("thumb", "float", 6558),
+    *[("aarch64", "float", seed) for seed in (5253, 6447, 8781, 9221)],
+    *[("x86-64", "float", seed) for seed in (5384, 6305, 8061, 8235, 8591, 10335)],
+    # Right models that another attempt must not displace
+    *[("aarch64", "float", seed) for seed in (4077, 9333, 9659, 20174, 24371)],
+    ("thumb", "float", 22104),
     # Loops whose elements the compiler treats unevenly
     *[("thumb", "float", seed) for seed in (3068, 3140, 4667, 4743)],
     *[("aarch64", "float", seed) for seed in (1055, 3008, 4049, 4181, 4203, 4283, 4376)],
@@ -43,7 +111,6 @@ SHORTFALLS = {
     ("x86-64", "int8", 3): NOISY,
     ("aarch64", "int8", 2): "refused: two rounded halves are added with OR",
     ("x86-64", "int8", 2): "right, but layers come back in pieces",
-    ("aarch64", "float", 4203): "right, but a peeled pool leaves layers in pieces",
 }
 
 

@@ -29,9 +29,13 @@ static const Plan *float_plan(Scalars *scalars, NodeId function) {
     return finished;
 }
 
+bool scalings_agree(double scale, double shift, double other_scale, double other_shift) {
+    return fabs(scale - other_scale) <= 1e-6 * fabs(scale) &&
+           fabs(shift - other_shift) <= 1e-6 * (fabs(shift) + fabs(scale));
+}
+
 static bool terms_agree(Term a, Term b) {
-    return fabs(a.scale - b.scale) <= 1e-6 * fabs(a.scale) &&
-           fabs(a.shift - b.shift) <= 1e-6 * (fabs(a.shift) + fabs(a.scale));
+    return scalings_agree(a.scale, a.shift, b.scale, b.shift);
 }
 
 static bool constants_agree(float a, float b) {

@@ -23,6 +23,9 @@ Status scalars_lower(Scalars *scalars, int source, const NodeId *functions, size
 // rounding.
 bool scalars_agree(Scalars *scalars, NodeId first, NodeId second);
 
+// Whether two scales with their shifts are the same but for rounding.
+bool scalings_agree(double scale, double shift, double other_scale, double other_shift);
+
 // Values that depend on the input only through the elements of one layer.
 typedef struct {
     int source;

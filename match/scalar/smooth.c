@@ -232,9 +232,11 @@ static size_t list_arguments(const Search *search, Term arguments[MAX_ARGUMENTS]
     return count;
 }
 
+// A sigmoid of the negative is also 1 minus a sigmoid, but a sign before it can go into weights.
 static int cost_of(const Smooth *smooth) {
-    return 3 * (smooth->curve >= ACTIVATION_COUNT) + !term_is_plain(smooth->inner) +
-           !term_is_plain(smooth->outer);
+    bool is_mirrored = smooth->curve == ACTIVATION_SIGMOID && smooth->outer.scale < 0;
+    return 6 * (smooth->curve >= ACTIVATION_COUNT) + 2 * !term_is_plain(smooth->inner) +
+           2 * !term_is_plain(smooth->outer) + 3 * is_mirrored;
 }
 
 bool smooth_identify(const Stretch *stretch, double tolerance, bool may_be_undefined,
@@ -252,7 +254,7 @@ bool smooth_identify(const Stretch *stretch, double tolerance, bool may_be_undef
     for (size_t i = 0; i < count * forms && best > 0; i++) {
         Term inner =
             term_affine(arguments[i / forms], FACTORS[i % forms / 2] * (i % 2 ? -1 : 1), 0);
-        if (best <= !term_is_plain(inner))
+        if (best <= 2 * !term_is_plain(inner))
             continue;
         double ys[PROBE_COUNT];
         for (int k = 0; k < PROBE_COUNT; k++)

@@ -62,6 +62,20 @@ static bool feeds_program(const Editor *editor, int layer) {
     return false;
 }
 
+static bool negates_all(const Layer *layer) {
+    return param_count(&layer->params[PARAM_SCALE]) == 1 && layer->params[PARAM_SCALE].values &&
+           layer->params[PARAM_SCALE].values[0] == -1;
+}
+
+// -(b - x) is x - b, and b keeps its origins.
+static void cancel_negations(const Layer *first, Layer *second) {
+    second->params[PARAM_SCALE] = (Param){0};
+    Param *shift = &second->params[PARAM_SHIFT];
+    *shift = first->params[PARAM_SHIFT];
+    for (size_t i = 0; shift->values && i < param_count(shift); i++)
+        shift->values[i] = -shift->values[i];
+}
+
 bool merge_affines(Editor *editor, int index) {
     Layer *layer = edited(editor, index);
     const Layer *first = private_source(editor, index, LAYER_AFFINE);
@@ -75,6 +89,8 @@ bool merge_affines(Editor *editor, int index) {
         return false;
     if (!first->params[PARAM_SHIFT].values && !layer->params[PARAM_SCALE].values)
         layer->params[PARAM_SCALE] = first->params[PARAM_SCALE];
+    else if (negates_all(first) && negates_all(layer) && !layer->params[PARAM_SHIFT].values)
+        cancel_negations(first, layer);
     else if (!holds_stored(first) && !holds_stored(layer) && !feeds_program(editor, index))
         compose(editor, first, layer);
     else
@@ -141,12 +157,45 @@ bool absorb_scale(Editor *editor, int index) {
     return true;
 }
 
+// A shift for each channel is the bias that the layer before it lacks.
+bool absorb_shift(Editor *editor, int index) {
+    Layer *layer = edited(editor, index), *weighted = private_source(editor, index, LAYER_CONV);
+    weighted = weighted ? weighted : private_source(editor, index, LAYER_DENSE);
+    Param *shift = &layer->params[PARAM_SHIFT];
+    if (!is_float_affine(layer) || layer->params[PARAM_SCALE].values || !shift->values ||
+        !is_per_channel(shift, layer->shape) || !weighted || layer_is_integer(weighted) ||
+        weighted->params[PARAM_BIAS].values)
+        return false;
+    shift->shape = (Shape){1, {shape_last(layer->shape)}};
+    weighted->params[PARAM_BIAS] = *shift;
+    *shift = (Param){0};
+    return true;
+}
+
+// The half before a sigmoid's tanh may have been merged with a batch norm. Doubling is exact.
+static bool undo_half(Editor *editor, int curve) {
+    Layer *first = private_source(editor, curve, LAYER_AFFINE);
+    if (!is_float_affine(first) || holds_stored(first) ||
+        param_count(&first->params[PARAM_SCALE]) < 2)
+        return false;
+    for (Param *param = first->params; param <= &first->params[PARAM_SHIFT]; param++)
+        for (size_t i = 0; param->values && i < param_count(param); i++)
+            param->values[i] *= 2;
+    return true;
+}
+
 // tanh(x) is 2 * sigmoid(2 * x) - 1, and either may be computed as the other.
 bool name_sigmoid(Editor *editor, int index) {
     double outer, offset, inner, before;
     Layer *curve = private_source(editor, index, LAYER_ACTIVATION);
     if (!curve || !affine_is_uniform(edited(editor, index), &outer, &offset))
         return false;
+    if (curve->activation == ACTIVATION_TANH && outer == 0.5 && offset == 0.5 &&
+        undo_half(editor, source_of(editor, index))) {
+        curve->activation = ACTIVATION_SIGMOID;
+        editor_replace(editor, index, source_of(editor, index));
+        return true;
+    }
     const Layer *first = layer_source(editor->model, curve, 0);
     if (!affine_is_uniform(first, &inner, &before) || before != 0)
         return false;

@@ -36,18 +36,25 @@ bool affine_is_uniform(const Layer *layer, double *scale, double *shift);
 // The parameter's index for an element of a layer that it broadcasts over.
 size_t broadcast_index(Shape parameter, Shape layer, size_t index);
 
+// Negates the weights that the flagged elements meet. False unless a dense layer is all that reads
+// them.
+bool negate_sources(const Editor *editor, int layer, const bool *flags);
+
 static inline bool nearly(double a, double b) {
     return fabs(a - b) <= 1e-6 * fmax(fabs(a), fabs(b));
 }
 
 // Each rule looks at one layer, and tells whether it changed the model.
-bool merge_affines(Editor *editor, int layer);      // affines.c
-bool absorb_scale(Editor *editor, int layer);       // affines.c
-bool name_sigmoid(Editor *editor, int layer);       // affines.c
-bool merge_moves(Editor *editor, int layer);        // moves.c
-bool merge_pools(Editor *editor, int layer);        // extents.c
-bool restore_extent(Editor *editor, int layer);     // extents.c
-bool fuse_normalisation(Editor *editor, int layer); // norms.c
-bool roll_recurrence(Editor *editor, int layer);    // recurrent.c
+bool merge_affines(Editor *editor, int layer);        // affines.c
+bool absorb_scale(Editor *editor, int layer);         // affines.c
+bool absorb_shift(Editor *editor, int layer);         // affines.c
+bool name_sigmoid(Editor *editor, int layer);         // affines.c
+bool restore_sigmoid_sign(Editor *editor, int layer); // sigmoids.c
+bool restore_source_signs(Editor *editor, int layer); // signs.c
+bool merge_moves(Editor *editor, int layer);          // moves.c
+bool merge_pools(Editor *editor, int layer);          // extents.c
+bool restore_extent(Editor *editor, int layer);       // extents.c
+bool fuse_normalisation(Editor *editor, int layer);   // norms.c
+bool roll_recurrence(Editor *editor, int layer);      // recurrent.c
 
 #endif

@@ -46,6 +46,8 @@ static void flag_crops(Editor *editor) {
 void tidy_model(Model *model) {
     static Rule *const LOCAL[] = {merge_affines, absorb_scale, name_sigmoid, merge_moves,
                                   merge_pools};
+    static Rule *const AFTER_SIGNS[] = {restore_source_signs, absorb_scale, absorb_shift,
+                                        merge_affines};
     Editor editor = {model, arena_child(model->arena), NULL};
     size_t work = 0;
     editor_settle(&editor);
@@ -53,6 +55,8 @@ void tidy_model(Model *model) {
     apply_rules(&editor, (Rule *const[]){fuse_normalisation}, 1, false, &work);
     apply_rules(&editor, (Rule *const[]){roll_recurrence}, 1, true, &work);
     apply_rules(&editor, LOCAL, COUNT_OF(LOCAL), false, &work);
+    apply_rules(&editor, (Rule *const[]){restore_sigmoid_sign}, 1, false, &work);
+    apply_rules(&editor, AFTER_SIGNS, COUNT_OF(AFTER_SIGNS), false, &work);
     apply_rules(&editor, (Rule *const[]){restore_extent}, 1, true, &work);
     flag_crops(&editor);
     arena_free(editor.scratch);

@@ -1,0 +1,62 @@
+"""Where a guessed buffer ends, when other variables lie right behind it."""
+
+import numpy as np
+import pytest
+from programs import c_array, in_onnx, weights
+
+KERNEL = weights(3, 16, 6)
+PROGRAM = """
+float input[16];
+struct { float output[6]; volatile int used; } memory;
+__attribute__((noinline)) void infer(const float *x, float *y) {
+    BEFORE
+    for (int j = 0; j < 6; j++) {
+        float sum = 0;
+        for (int i = 0; i < 16; i++)
+            sum += x[i] * kernel[i][j];
+        y[j] = sum;
+        WITHIN
+    }
+}
+int main(void) { infer(input, memory.output); }
+"""
+
+
+@pytest.mark.parametrize("place", ["BEFORE", "WITHIN"])
+def test_variable_behind_the_output_is_left_out(dnd_emu, compile_c, tmp_path, place):
+    source = PROGRAM.replace(place, "memory.used += 64;")
+    source = "#define BEFORE\n#define WITHIN\n" + c_array("kernel", KERNEL) + source
+    binary = compile_c(source, isa="thumb", optimisation="-O1")
+    dnd_emu("run", binary.path, "--entry", hex(binary.symbols["infer"]), "-o", "m.onnx")
+    x = weights(4, 16)
+    (y,) = in_onnx(tmp_path / "m.onnx", x)
+    np.testing.assert_allclose(y, x @ KERNEL, atol=1e-5)
+
+
+INPUT_PROGRAM = """
+struct { float input[16]; int used; } memory;
+float pool[64], output[6];
+__attribute__((noinline)) void infer(const float *x, float *y) {
+    float *sums = (float *)((char *)pool + memory.used);
+    UPDATE
+    for (int j = 0; j < 6; j++) {
+        float sum = 0;
+        for (int i = 0; i < 16; i++)
+            sum += x[i] * kernel[i][j];
+        sums[j] = sum;
+    }
+    for (int j = 0; j < 6; j++)
+        y[j] = sums[j] > 0 ? sums[j] : 0;
+}
+int main(void) { infer(memory.input, output); }
+"""
+
+
+@pytest.mark.parametrize("update", ["", "memory.used += 24;"])
+def test_variable_behind_a_blank_input_is_left_out(dnd_emu, compile_c, tmp_path, update):
+    source = c_array("kernel", KERNEL) + INPUT_PROGRAM.replace("UPDATE", update)
+    binary = compile_c(source, isa="thumb", optimisation="-O1")
+    dnd_emu("run", binary.path, "--entry", hex(binary.symbols["infer"]), "-o", "m.onnx")
+    x = weights(4, 16)
+    (y,) = in_onnx(tmp_path / "m.onnx", x)
+    np.testing.assert_allclose(y, np.maximum(x @ KERNEL, 0), atol=1e-5)
