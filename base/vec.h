@@ -45,4 +45,8 @@ typedef VEC(uint64_t) U64Vec;
 // Three-way comparison, for qsort.
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 
+static inline int compare_u64(const void *a, const void *b) {
+    return COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
+}
+
 #endif

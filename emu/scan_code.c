@@ -237,10 +237,6 @@ static void estimate(Scanner *scanner, uint32_t index, unsigned depth) {
     arena_release(scanner->arena, stages.items);
 }
 
-static int compare_addresses(const void *left, const void *right) {
-    return COMPARE(*(const uint64_t *)left, *(const uint64_t *)right);
-}
-
 static bool looks_like_text(const Image *image, uint64_t address) {
     uint64_t byte = 0;
     unsigned length = 0;
@@ -259,7 +255,7 @@ static void measure_arrays(Scanner *scanner) {
         VEC_EACH (constant, function->constants)
             VEC_PUSH(scanner->arena, marks, *constant);
     }
-    VEC_SORT(marks, compare_addresses);
+    VEC_SORT(marks, compare_u64);
     Map sizes = {0};
     for (size_t i = 0; i < marks.count; i++) {
         const Segment *segment = segment_running_at(scanner->image, marks.items[i]);
@@ -274,7 +270,7 @@ static void measure_arrays(Scanner *scanner) {
             *map_slot(scanner->arena, &sizes, marks.items[i]) = end - marks.items[i];
     }
     VEC_EACH (function, scanner->functions) {
-        VEC_SORT(function->constants, compare_addresses);
+        VEC_SORT(function->constants, compare_u64);
         VEC_EACH (constant, function->constants)
             if (constant == function->constants.items || constant[-1] != *constant)
                 function->data_bytes += map_get(&sizes, *constant, 0);

@@ -4,11 +4,8 @@
 #include "match/matcher.h"
 
 static bool adds_floats(const Matcher *matcher, NodeId id) {
-    const Node *sum = node_at(matcher, id);
-    return matcher->consumers[id] && sum->kind == NODE_SUM &&
-           (sum->flags & (NODE_PLAIN | NODE_FLOAT)) == (NODE_PLAIN | NODE_FLOAT) &&
-           (uint32_t)list_last(&matcher->graph->weights, 8, sum->weights) == unit_bits(true, 1) &&
-           weights_are_uniform(matcher->graph, sum);
+    return matcher->consumers[id] && node_is_float(matcher, id) &&
+           node_only_adds(matcher->graph, node_at(matcher, id));
 }
 
 static bool adds_two_floats(Matcher *matcher, NodeId id) {

@@ -21,8 +21,8 @@ static uint64_t value_key(Matcher *matcher, NodeId id) {
                             node->kind == NODE_UNARY ? node->function : node->bias);
     for (size_t i = node_read_terms(matcher, id); i-- > 0;)
         if (is_linear || !is_repeated(&matcher->source_items, i))
-            key += hash_mix(hash_mix(0, matcher->source_items.items[i]),
-                            is_linear ? (uint32_t)matcher->weight_items.items[i] : 0);
+            key += term_hash(matcher->source_items.items[i],
+                             is_linear ? matcher->weight_items.items[i] : 0);
     return key >> 1 | 1;
 }
 

@@ -8,8 +8,7 @@ enum { MAX_TERMS = 128 };
 static bool is_factored(const Matcher *matcher, NodeId id) {
     const Node *sum = node_at(matcher, id);
     NodeId whole = matcher->consumers[id];
-    return whole && whole != MANY_CONSUMERS && sum->kind == NODE_SUM &&
-           (sum->flags & (NODE_PLAIN | NODE_FLOAT)) == NODE_FLOAT &&
+    return whole && whole != MANY_CONSUMERS && node_is_float_row(sum) &&
            bits_are_zero(sum->bias, true) && node_at(matcher, whole)->kind == NODE_SUM &&
            (node_at(matcher, whole)->flags & NODE_PLAIN) &&
            weights_are_uniform(matcher->graph, sum);
@@ -48,8 +47,7 @@ static bool can_fold(const Matcher *matcher, size_t term) {
 
 static bool has_stray_factor(Matcher *matcher, NodeId id) {
     const Node *sum = node_at(matcher, id);
-    if (!matcher->consumers[id] || sum->kind != NODE_SUM ||
-        (sum->flags & (NODE_PLAIN | NODE_FLOAT)) != NODE_FLOAT ||
+    if (!matcher->consumers[id] || !node_is_float_row(sum) ||
         list_is_longer(&matcher->graph->sources, sum->sources, MAX_TERMS))
         return false;
     for (size_t i = node_read_terms(matcher, id); i-- > 0;)

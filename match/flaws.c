@@ -1,12 +1,9 @@
 // Signs that a model, right as it may be, is not in the layers that it was compiled from.
 #include "match/attempt.h"
 
-enum { PIECE = 1, SPLIT_LAYER = 3, LONE_UNIT = 4, IRREGULAR = 4, REPEATED_WEIGHTS = 4 };
+#include "model/scales.h"
 
-static bool is_weighted(const Layer *layer) {
-    return layer->kind == LAYER_CONV || layer->kind == LAYER_DENSE ||
-           layer->kind == LAYER_CONV_TRANSPOSE;
-}
+enum { PIECE = 1, SPLIT_LAYER = 3, LONE_UNIT = 4, IRREGULAR = 4, REPEATED_WEIGHTS = 4 };
 
 // A part of its weights are zeros that the binary lacks, or are met twice. Integers may be
 // equal by chance, so those go by their addresses.
@@ -56,7 +53,7 @@ static const int *find_rejoinings(Arena *arena, const Model *model) {
     for (int i = (int)model->layers.count; i-- > 0;) {
         const Layer *layer = &model->layers.items[i];
         int reached = layer->kind == LAYER_CONCATENATE ? i : rejoinings[i];
-        if (!reached || is_weighted(layer) || layer->kind == LAYER_MATMUL)
+        if (!reached || layer_has_kernel(layer) || layer->kind == LAYER_MATMUL)
             continue;
         VEC_EACH (source, layer->sources)
             if (!rejoinings[*source] || reached < rejoinings[*source])
@@ -82,7 +79,7 @@ static bool continues_layer(const Model *model, const int *rejoinings, size_t in
     const Layer *layer = &model->layers.items[index];
     for (size_t i = 0; i < index && rejoinings[index]; i++) {
         const Layer *other = &model->layers.items[i];
-        if (is_weighted(other) && rejoinings[i] == rejoinings[index] &&
+        if (layer_has_kernel(other) && rejoinings[i] == rejoinings[index] &&
             read_alike(model, layer, other))
             return true;
     }
@@ -103,7 +100,7 @@ static bool is_small_crop(const Model *model, const Layer *slice) {
 static bool adds_partial_sums(const Model *model, const Layer *reduce) {
     return reduce->reduction == REDUCE_SUM &&
            layer_source(model, reduce, 0)->kind == LAYER_RESHAPE &&
-           is_weighted(unreshaped_source(model, reduce));
+           layer_has_kernel(unreshaped_source(model, reduce));
 }
 
 // One unit of a dense layer, which the compiler peeled off, joins the others again.
@@ -135,9 +132,9 @@ size_t model_flaws(Arena *scratch, const Model *model) {
         flaws += layer->irregular ? IRREGULAR : is_piece(model, layer) ? PIECE : 0;
         if (layer->kind == LAYER_CONCATENATE && takes_lone_unit(model, layer))
             flaws += LONE_UNIT;
-        if (is_weighted(layer) && repeats_weights(arena, layer, &seen))
+        if (layer_has_kernel(layer) && repeats_weights(arena, layer, &seen))
             flaws += REPEATED_WEIGHTS;
-        if (is_weighted(layer) &&
+        if (layer_has_kernel(layer) &&
             continues_layer(model, rejoinings, (size_t)(layer - model->layers.items)))
             flaws += SPLIT_LAYER;
     }

@@ -49,19 +49,12 @@ static void hand_over_sources(Matcher *matcher, NodeId from, NodeId to) {
     matcher->consumers[from] = 0;
 }
 
-static bool only_adds(const Graph *graph, const Node *node) {
-    return node->kind == NODE_SUM && (node->flags & NODE_PLAIN) &&
-           (uint32_t)list_last(&graph->weights, 8, node->weights) ==
-               unit_bits(node->flags & NODE_FLOAT, 1) &&
-           weights_are_uniform(graph, node);
-}
-
 // A row's first term, which has met two of the row's biases before the other terms are added.
 static bool starts_row(Matcher *matcher, NodeId id) {
     const Node *shift = node_at(matcher, id);
     NodeId whole = matcher->consumers[id];
     return (shift->flags & NODE_FLOAT) && node_at(matcher, shift->base)->kind == NODE_PRODUCT &&
-           whole != MANY_CONSUMERS && only_adds(matcher->graph, node_at(matcher, whole)) &&
+           whole != MANY_CONSUMERS && node_only_adds(matcher->graph, node_at(matcher, whole)) &&
            doubt_meet(matcher->doubts, DOUBT_ADD_BIASES, EVERY_KERNEL);
 }
 
@@ -218,7 +211,7 @@ static bool is_carried(const Matcher *matcher, NodeId id, NodeId whole) {
     return node->kind == outer->kind && node->op == outer->op && only_feeds(matcher, id, whole) &&
            kernels_share_call(matcher->graph, node->kernel, outer->kernel) &&
            (node->kind == NODE_SUM
-                ? only_adds(matcher->graph, node) &&
+                ? node_only_adds(matcher->graph, node) &&
                       bits_are_zero(node->bias, node->flags & NODE_FLOAT)
                 : !(node->flags & outer->flags & NODE_BOUNDED) || node->bias == outer->bias);
 }
@@ -425,7 +418,7 @@ static void join_all(Joiner *joiner) {
             make_product(matcher->graph, &matcher->graph->nodes[*id]);
         if (node_is_shift(node))
             fold_bias(matcher, *id);
-        if ((node->kind != NODE_EXTREMUM && !only_adds(matcher->graph, node)) ||
+        if ((node->kind != NODE_EXTREMUM && !node_only_adds(matcher->graph, node)) ||
             node_read_terms(matcher, *id) > MAX_PARTS)
             continue;
         read_parts(joiner, *id, false);
@@ -458,7 +451,7 @@ static bool join_by_tensor(Joiner *joiner, NodeId first) {
     Matcher *matcher = joiner->matcher;
     NodeId whole = matcher->consumers[first];
     if (whole == MANY_CONSUMERS || !may_be_part(matcher, first, whole) ||
-        !only_adds(matcher->graph, node_at(matcher, whole)) ||
+        !node_only_adds(matcher->graph, node_at(matcher, whole)) ||
         list_is_longer(&matcher->graph->sources, node_at(matcher, whole)->sources, FEW_PARTS))
         return false;
     read_parts(joiner, whole, true);

@@ -200,6 +200,13 @@ static inline uint64_t implied_one(const Node *node) {
     return weight_item(unit_bits(node->flags & NODE_FLOAT, 1), PLACE_UNIT);
 }
 
+static inline bool node_only_adds(const Graph *graph, const Node *node) {
+    return node->kind == NODE_SUM && (node->flags & NODE_PLAIN) &&
+           (uint32_t)list_last(&graph->weights, 8, node->weights) ==
+               unit_bits(node->flags & NODE_FLOAT, 1) &&
+           weights_are_uniform(graph, node);
+}
+
 static inline bool node_is_shift(const Node *node) {
     return node->kind == NODE_PRODUCT && node->weight_place == PLACE_UNIT &&
            node->weight == unit_bits(node->flags & NODE_FLOAT, 1);
@@ -207,10 +214,6 @@ static inline bool node_is_shift(const Node *node) {
 
 static inline bool bits_are_zero(uint32_t bits, bool is_float) {
     return (is_float ? bits << 1 : bits) == 0;
-}
-
-static inline Place item_place(uint64_t weight_item) {
-    return (Place)(weight_item >> 32);
 }
 
 static inline int64_t common_divisor(int64_t a, int64_t b) {

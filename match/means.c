@@ -11,8 +11,7 @@ typedef struct {
 
 static bool is_short_row(const Matcher *matcher, NodeId id) {
     const Node *node = node_at(matcher, id);
-    return matcher->consumers[id] && node->kind == NODE_SUM &&
-           (node->flags & (NODE_PLAIN | NODE_FLOAT)) == NODE_FLOAT &&
+    return matcher->consumers[id] && node_is_float_row(node) &&
            !list_is_longer(&matcher->graph->sources, node->sources, MAX_TERMS);
 }
 

@@ -132,10 +132,6 @@ static void add_reduction(const Pooled *pooled, int source, unsigned axes, const
     finish(pooled, nodes, 1, true);
 }
 
-static int by_first_element(const void *a, const void *b) {
-    return COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
-}
-
 static bool are_even(const Pooled *pooled) {
     const Node *bounded = NULL;
     size_t bounds = count_bounded(pooled, &bounded);
@@ -152,7 +148,7 @@ static NodeId *line_up(const Pooled *pooled, int32_t **elements) {
     uint64_t *keys = NEW_ARRAY(arena, uint64_t, count);
     for (size_t i = 0; i < count; i++)
         keys[i] = (uint64_t)pooled->elements.items[pooled->patches.items[i].first] << 32 | i;
-    qsort(keys, count, sizeof *keys, by_first_element);
+    qsort(keys, count, sizeof *keys, compare_u64);
     NodeId *nodes = NEW_ARRAY(arena, NodeId, count);
     *elements = NEW_ARRAY(arena, int32_t, count * length);
     for (size_t i = 0; i < count; i++) {

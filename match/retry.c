@@ -94,10 +94,6 @@ static bool is_fuller(const Outcome *a, const Outcome *b) {
            layers[0] == layers[1] && a->flaws <= b->flaws + 1;
 }
 
-static int by_key(const void *a, const void *b) {
-    return COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
-}
-
 // Fails unless it gives a model that is better than `rival`.
 static Status attempt(Retry *retry, const Outcome *rival, Outcome *outcome) {
     Arena *scratch = arena_child(retry->scratch);
@@ -140,7 +136,7 @@ static Status climb(Retry *retry, Outcome *best) {
     size_t attempts = 0;
     for (uint64_t kept = 0; best->flaws && kept != MAP_NO_KEY;) {
         U64Vec doubts = best->met;
-        VEC_SORT(doubts, by_key);
+        VEC_SORT(doubts, compare_u64);
         kept = MAP_NO_KEY;
         VEC_EACH (doubt, doubts) {
             if (!best->flaws || attempts++ >= MAX_ATTEMPTS || retry->doubts.work > retry->budget)

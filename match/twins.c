@@ -15,8 +15,7 @@ static uint64_t *terms_keys(Matcher *matcher, const Rows *rows) {
             continue;
         }
         for (size_t i = node_read_terms(matcher, row->node); i-- > 0;)
-            keys[r] += hash_mix(hash_mix(0, matcher->source_items.items[i]),
-                                (uint32_t)matcher->weight_items.items[i]);
+            keys[r] += term_hash(matcher->source_items.items[i], matcher->weight_items.items[i]);
     }
     return keys;
 }

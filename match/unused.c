@@ -10,10 +10,6 @@ typedef struct {
     U64Vec items;
 } Usage;
 
-static bool is_row(const Node *node) {
-    return node->kind == NODE_SUM && (node->flags & (NODE_PLAIN | NODE_FLOAT)) == NODE_FLOAT;
-}
-
 static void use_operands(Usage *usage, const Node *node) {
     for (unsigned i = 0; i < node_operand_count(node); i++)
         usage->is_live[node->fields[i]] = true;
@@ -23,14 +19,14 @@ static void use_operands(Usage *usage, const Node *node) {
         VEC_EACH (source, usage->items)
             usage->is_live[*source] = true;
     }
-    if (!is_row(node))
+    if (!node_is_float_row(node))
         return;
     usage->has_live_rows[node->kernel] = true;
     if ((*map_slot(usage->arena, &usage->weight_lists, node->weights))++)
         return;
     list_read(&usage->graph->weights, node->weights, usage->arena, &usage->items);
     VEC_EACH (weight, usage->items)
-        map_slot(usage->arena, &usage->places, *weight >> 32);
+        map_slot(usage->arena, &usage->places, item_place(*weight));
 }
 
 static bool has_own_weights(Usage *usage, const Node *row) {
@@ -38,7 +34,7 @@ static bool has_own_weights(Usage *usage, const Node *row) {
         return false;
     list_read(&usage->graph->weights, row->weights, usage->arena, &usage->items);
     VEC_EACH (weight, usage->items)
-        if (*weight >> 32 < PLACE_FIRST || map_find(&usage->places, *weight >> 32))
+        if (item_place(*weight) < PLACE_FIRST || map_find(&usage->places, item_place(*weight)))
             return false;
     return true;
 }
@@ -66,7 +62,7 @@ Port find_unused_filters(Arena *arena, const Execution *execution) {
         bool is_link = node->kind == NODE_PRODUCT || node->kind == NODE_UNARY;
         if (usage.is_live[*id] ||
             !(is_link ? is_found[node->base] && (node->flags & NODE_FLOAT)
-                      : is_row(node) && is_beside_live_rows(&usage, node->kernel) &&
+                      : node_is_float_row(node) && is_beside_live_rows(&usage, node->kernel) &&
                             has_own_weights(&usage, node)))
             continue;
         if (is_link)

@@ -75,8 +75,8 @@ static bool hash_terms(const Graph *graph, const Node *sum, uint64_t *hash) {
     for (ListId sources = sum->sources, weights = sum->weights; sources && count++ < MAX_TERMS;
          sources = list_before(&graph->sources, 4, sources),
                 weights = list_before(&graph->weights, 8, weights))
-        *hash += hash_mix(hash_mix(0, list_last(&graph->sources, 4, sources)),
-                          (uint32_t)list_last(&graph->weights, 8, weights));
+        *hash += term_hash(list_last(&graph->sources, 4, sources),
+                           list_last(&graph->weights, 8, weights));
     return count <= MAX_TERMS;
 }
 

@@ -254,6 +254,11 @@ ALWAYS_INLINE NodeId graph_resolve(const Graph *graph, NodeId id) {
     return graph->nodes[id].kind == NODE_FORWARD ? graph->nodes[id].base : id;
 }
 
+// A weighted sum of floats.
+static inline bool node_is_float_row(const Node *node) {
+    return node->kind == NODE_SUM && (node->flags & (NODE_PLAIN | NODE_FLOAT)) == NODE_FLOAT;
+}
+
 // The kernel and instruction that made it.
 static inline uint64_t node_code(const Node *node) {
     return (uint64_t)node->kernel << 32 | node->pc;
@@ -320,6 +325,15 @@ bool values_equal(const Graph *graph, Value a, Value b);
 
 ALWAYS_INLINE uint64_t weight_item(uint32_t bits, Place place) {
     return (uint64_t)place << 32 | bits;
+}
+
+static inline Place item_place(uint64_t weight_item) {
+    return (Place)(weight_item >> 32);
+}
+
+// Added up, it is the same for the same terms in any order, wherever their weights lay.
+static inline uint64_t term_hash(uint64_t source, uint64_t weight_item) {
+    return hash_mix(hash_mix(0, source), (uint32_t)weight_item);
 }
 
 #endif

@@ -141,16 +141,12 @@ uint64_t writes_time(const WriteLog *log, uint64_t address, Buffer *run) {
     return time;
 }
 
-static int by_value(const void *a, const void *b) {
-    return COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
-}
-
 BufferVec writes_runs(Arena *arena, const WriteLog *log, uint64_t min_bytes) {
     U64Vec pages = {0};
     for (size_t i = 0; i < log->pages.capacity; i++)
         if (log->pages.entries[i].key != MAP_NO_KEY)
             VEC_PUSH(arena, pages, log->pages.entries[i].key * PAGE);
-    VEC_SORT(pages, by_value);
+    VEC_SORT(pages, compare_u64);
     BufferVec runs = {0};
     uint64_t at = 0;
     VEC_EACH (page, pages) {

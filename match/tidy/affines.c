@@ -2,20 +2,12 @@
 #include "match/tidy/edit.h"
 #include "model/window.h"
 
-static bool is_float_affine(const Layer *layer) {
-    return layer && layer->kind == LAYER_AFFINE && !layer_is_integer(layer);
-}
-
 // Parameters that could be patched keep their own bits.
 static bool holds_stored(const Layer *layer) {
     for (int i = 0; i < 2; i++)
         if (layer->params[i].origins && param_count(&layer->params[i]) > 1)
             return true;
     return false;
-}
-
-static double affine_at(const Layer *layer, int param, Shape shape, size_t index) {
-    return layer_param(layer, param, broadcast_index(layer->params[param].shape, shape, index));
 }
 
 static Shape widest(Shape a, Shape b) {
@@ -116,11 +108,6 @@ static bool leaves_out_padding(const Editor *editor, const Layer *pool, const La
     return true;
 }
 
-static bool is_per_channel(const Param *param, Shape shape) {
-    return !param->values || (param_count(param) == (size_t)shape_last(shape) &&
-                              shape_last(param->shape) == shape_last(shape));
-}
-
 static bool gives_norm_parameters(Editor *editor, int index) {
     Layer *layer = edited(editor, index), *norm = private_source(editor, index, LAYER_LAYER_NORM);
     norm = norm ? norm : private_source(editor, index, LAYER_INSTANCE_NORM);
@@ -159,8 +146,7 @@ bool absorb_scale(Editor *editor, int index) {
 
 // A shift for each channel is the bias that the layer before it lacks.
 bool absorb_shift(Editor *editor, int index) {
-    Layer *layer = edited(editor, index), *weighted = private_source(editor, index, LAYER_CONV);
-    weighted = weighted ? weighted : private_source(editor, index, LAYER_DENSE);
+    Layer *layer = edited(editor, index), *weighted = private_weighted_source(editor, index);
     Param *shift = &layer->params[PARAM_SHIFT];
     if (!is_float_affine(layer) || layer->params[PARAM_SCALE].values || !shift->values ||
         !is_per_channel(shift, layer->shape) || !weighted || layer_is_integer(weighted) ||

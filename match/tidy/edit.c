@@ -98,9 +98,13 @@ Layer *private_source(const Editor *editor, int layer, LayerKind kind) {
                : NULL;
 }
 
+Layer *private_weighted_source(const Editor *editor, int layer) {
+    Layer *conv = private_source(editor, layer, LAYER_CONV);
+    return conv ? conv : private_source(editor, layer, LAYER_DENSE);
+}
+
 bool affine_is_uniform(const Layer *layer, double *scale, double *shift) {
-    if (!layer || layer->kind != LAYER_AFFINE || layer_is_integer(layer) ||
-        param_count(&layer->params[PARAM_SCALE]) > 1 ||
+    if (!is_float_affine(layer) || param_count(&layer->params[PARAM_SCALE]) > 1 ||
         param_count(&layer->params[PARAM_SHIFT]) > 1)
         return false;
     *scale = layer_param(layer, PARAM_SCALE, 0);

@@ -30,11 +30,26 @@ int editor_reshape(Editor *editor, int source, Shape shape);
 int editor_finish(Editor *editor);
 // The first source, if it is of this kind and has no other reader; else NULL.
 Layer *private_source(const Editor *editor, int layer, LayerKind kind);
+// The same for a convolution or a dense layer.
+Layer *private_weighted_source(const Editor *editor, int layer);
 
 // Whether a float scale and shift is one and the same for all elements.
 bool affine_is_uniform(const Layer *layer, double *scale, double *shift);
 // The parameter's index for an element of a layer that it broadcasts over.
 size_t broadcast_index(Shape parameter, Shape layer, size_t index);
+
+static inline bool is_float_affine(const Layer *layer) {
+    return layer && layer->kind == LAYER_AFFINE && !layer_is_integer(layer);
+}
+
+static inline bool is_per_channel(const Param *param, Shape shape) {
+    return !param->values || (param_count(param) == (size_t)shape_last(shape) &&
+                              shape_last(param->shape) == shape_last(shape));
+}
+
+static inline double affine_at(const Layer *layer, int param, Shape shape, size_t index) {
+    return layer_param(layer, param, broadcast_index(layer->params[param].shape, shape, index));
+}
 
 // Negates the weights that the flagged elements meet. False unless a dense layer is all that reads
 // them.

@@ -13,15 +13,13 @@ static double channel_param(const Layer *affine, int param, size_t channel) {
 
 static bool is_by_channel(const Layer *layer, int which) {
     const Param *param = &layer->params[which];
-    return !param->values || param_count(param) == 1 ||
-           (param_count(param) == (size_t)shape_last(layer->shape) &&
-            shape_last(param->shape) == shape_last(layer->shape));
+    return is_per_channel(param, layer->shape) || param_count(param) == 1;
 }
 
 // Whether its scale only keeps or negates each channel.
 static bool scales_by_signs(const Layer *layer) {
-    if (!layer || layer->kind != LAYER_AFFINE || layer_is_integer(layer) ||
-        !layer->params[PARAM_SCALE].values || !is_by_channel(layer, PARAM_SCALE))
+    if (!is_float_affine(layer) || !layer->params[PARAM_SCALE].values ||
+        !is_by_channel(layer, PARAM_SCALE))
         return false;
     for (size_t c = 0; c < (size_t)shape_last(layer->shape); c++)
         if (fabs(channel_param(layer, PARAM_SCALE, c)) != 1)
@@ -50,8 +48,7 @@ static bool can_negate(const Layer *layer) {
 }
 
 static Layer *weighted_source(const Editor *editor, int index) {
-    Layer *conv = private_source(editor, index, LAYER_CONV);
-    Layer *layer = conv ? conv : private_source(editor, index, LAYER_DENSE);
+    Layer *layer = private_weighted_source(editor, index);
     return can_negate(layer) ? layer : NULL;
 }
 

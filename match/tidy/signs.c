@@ -31,8 +31,7 @@ static Layer *find_dense(const Editor *editor, int index, size_t *first_row) {
 }
 
 static float value_at(const Layer *affine, int which, size_t element) {
-    return (float)layer_param(affine, which,
-                              broadcast_index(affine->params[which].shape, affine->shape, element));
+    return (float)affine_at(affine, which, affine->shape, element);
 }
 
 // Whether each element has the scale and shift of the one `period` before it, or both negated.
@@ -100,8 +99,7 @@ bool negate_sources(const Editor *editor, int index, const bool *flags) {
 
 bool restore_source_signs(Editor *editor, int index) {
     Layer *affine = edited(editor, index);
-    if (affine->kind != LAYER_AFFINE || layer_is_integer(affine) ||
-        !affine->params[PARAM_SCALE].values)
+    if (!is_float_affine(affine) || !affine->params[PARAM_SCALE].values)
         return false;
     size_t count = shape_count(affine->shape), period = 1;
     if (!repeats_but_for_sign(affine, period) &&
