@@ -120,6 +120,6 @@ Status entry_freeze_uncalled(Machine *machine, const Image *image, const ReachOp
 }
 
 Status entry_reserve_argument(Machine *machine, uint64_t *address) {
-    uint64_t mebibytes = machine_isa(machine)->pointer_bytes == 4 ? 63 : 1023;
+    uint64_t mebibytes = machine_isa(machine)->pointer_bytes == 4 ? 15 : 1023;
     return guest_reserve_fresh(machine, mebibytes << 20, REGION_ARGUMENT, "argument", address);
 }

@@ -16,7 +16,7 @@ typedef VEC(Offer) Offers;
 
 Status entry_offer_pointers(Machine *machine, const uint64_t *arguments, size_t count) {
     unsigned word = machine_isa(machine)->pointer_bytes;
-    uint64_t bytes = (uint64_t)(word == 4 ? 15 : 1023) << 20, target;
+    uint64_t bytes = (uint64_t)(word == 4 ? 3 : 1023) << 20, target;
     for (size_t i = 0; i < MIN(count, MAX_STRUCTURES); i++)
         for (unsigned field = 0; field < MAX_FIELDS; field++) {
             TRY(guest_reserve_fresh(machine, bytes, REGION_ARGUMENT, POINTED_AT, &target));

@@ -19,6 +19,8 @@ Status guest_map(Machine *machine, uint64_t base, uint64_t size, RegionKind kind
 // power of two) at a time; also in the snapshot's machines.
 void guest_map_on_demand(Machine *machine, uint64_t base, uint64_t size, uint64_t chunk,
                          const char *name);
+// The same for flash: whatever is mapped in this range from now on starts as 0xff.
+void guest_map_erased(Machine *machine, uint64_t base, uint64_t size, uint64_t chunk);
 // Maps a new writable region at an unused address, with unmapped pages around it.
 Status guest_map_fresh(Machine *machine, uint64_t size, RegionKind kind, const char *name,
                        uint64_t *base);

@@ -48,6 +48,10 @@ const Region *snapshot_regions(const Snapshot *snapshot, size_t *count);
 // `run`, if given, gets the extent of the copy or fill that the write was part of.
 uint64_t snapshot_last_write(const Snapshot *snapshot, uint64_t address, Buffer *run);
 
+// Whether this is a byte of flash, ROM or external memory that no given file holds, and that the
+// guest has not written. The real part has some other value there. Never true of on-chip RAM.
+bool snapshot_is_absent(const Snapshot *snapshot, uint64_t address);
+
 // Where bytes of guest memory came from, directly or by a copy during start-up.
 typedef struct {
     const char *path; // of a file other than the image, or NULL
@@ -74,6 +78,8 @@ uint8_t *machine_page(Machine *machine, uint64_t address, bool for_writing);
 // Accesses as the guest's own, across pages and to devices. False on a fault.
 bool machine_read(Machine *machine, uint64_t address, void *bytes, size_t count);
 bool machine_write(Machine *machine, uint64_t address, const void *bytes, size_t count);
+// Whether `address` is in the bit-band alias of SRAM, where each word stands for one bit of a byte.
+bool machine_bit_band(const Machine *machine, uint64_t address, uint64_t *byte, unsigned *bit);
 // Gives this machine its own, writable copy of any read-only pages in the range, as for an input
 // that is a constant array in flash. It outlasts restores, which put the bytes back. Call it before
 // making a Code or an Interpreter.

@@ -94,13 +94,45 @@ static Status look_up(Executor *executor, const IrOp *op, Value address, Cells r
     return STATUS_OK;
 }
 
+// An access to a bit-band alias is one to a bit of a byte, which may depend on the input.
+static bool read_cells(Executor *executor, uint64_t address, Cells result, size_t bytes) {
+    uint64_t target;
+    unsigned bit;
+    if (!machine_bit_band(executor->machine, address, &target, &bit))
+        return shadow_read(executor->shadow, address, result, bytes);
+    Graph *graph = executor->graph;
+    Patch byte = {0};
+    if (bytes > 4 || !shadow_read(executor->shadow, target, BUFFER_CELLS(byte), 1))
+        return false;
+    Value shifted =
+        value_integer(graph, OP_SAR, cells_read(graph, BUFFER_CELLS(byte), 1), constant_value(bit));
+    cells_write(result, (unsigned)bytes, value_integer(graph, OP_AND, shifted, constant_value(1)));
+    return true;
+}
+
+static bool write_cells(Executor *executor, uint64_t address, Cells value, size_t bytes) {
+    uint64_t target;
+    unsigned bit;
+    if (!machine_bit_band(executor->machine, address, &target, &bit))
+        return shadow_write(executor->shadow, address, value, bytes);
+    Graph *graph = executor->graph;
+    Patch byte = {0};
+    if (bytes > 4 || !shadow_read(executor->shadow, target, BUFFER_CELLS(byte), 1))
+        return false;
+    Value others = value_integer(graph, OP_AND, cells_read(graph, BUFFER_CELLS(byte), 1),
+                                 constant_value(~(UINT64_C(1) << bit)));
+    Value own = value_integer(graph, OP_AND, cells_read(graph, value, 1), constant_value(1));
+    own = value_integer(graph, OP_SHL, own, constant_value(bit));
+    cells_write(BUFFER_CELLS(byte), 1, value_integer(graph, OP_OR, others, own));
+    return shadow_write(executor->shadow, target, BUFFER_CELLS(byte), 1);
+}
+
 static Status load_from(Executor *executor, const IrOp *op, Value address, Cells result) {
     size_t bytes = (size_t)op->size * op->lanes;
     Peeled choice;
     if (!address.node) {
         uint64_t at = address.bits & size_mask(op->from);
-        return shadow_read(executor->shadow, at, result, bytes) ? STATUS_OK
-                                                                : fault(executor, "reads", at);
+        return read_cells(executor, at, result, bytes) ? STATUS_OK : fault(executor, "reads", at);
     }
     if (!is_choice(executor->graph, address, &choice))
         return embedding_load(executor, address, result, bytes)
@@ -133,12 +165,11 @@ static Status store_to(Executor *executor, const IrOp *op, Value address, Value 
     uint64_t at = address.bits & size_mask(op->from);
     Cells value = register_cells(executor, op->c);
     CellBuffer old;
-    if ((mask.node || !mask.bits) && shadow_read(executor->shadow, at, BUFFER_CELLS(old), bytes)) {
+    if ((mask.node || !mask.bits) && read_cells(executor, at, BUFFER_CELLS(old), bytes)) {
         cells_choose(graph, BUFFER_CELLS(old), mask, value, BUFFER_CELLS(old), bytes);
         value = BUFFER_CELLS(old);
     }
-    return shadow_write(executor->shadow, at, value, bytes) ? STATUS_OK
-                                                            : fault(executor, "writes", at);
+    return write_cells(executor, at, value, bytes) ? STATUS_OK : fault(executor, "writes", at);
 }
 
 Status access_store(Executor *executor, const IrOp *op, Value mask) {

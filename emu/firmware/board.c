@@ -34,22 +34,36 @@ static Status map_devices(Boot *boot) {
 
 // A few parts have RAM among their peripherals.
 static Status map_odd_stack(Boot *boot) {
-    Bytes table = image_bytes_at(boot->image, boot->image->vector_table);
-    uint32_t top = table.size >= 4 ? (uint32_t)load_bits(table.data, 4) : 0;
+    uint32_t top = flash_stack_top(boot->image);
     if ((top - MIN_STACK_BYTES) >> 29 != 2)
         return STATUS_OK;
     return guest_map(boot->machine, top - MIN_STACK_BYTES, MIN_STACK_BYTES, REGION_RAM, true,
                      "RAM");
 }
 
+// Parts without bit-banding may have plain RAM there, and then it holds their stack or their data.
+static Status map_bit_band(Boot *boot) {
+    bool is_ram = flash_stack_top(boot->image) - 1 - BIT_BAND_ALIAS < BIT_BAND_ALIAS_BYTES;
+    VEC_EACH (segment, boot->image->segments)
+        is_ram |= segment->address - BIT_BAND_ALIAS < BIT_BAND_ALIAS_BYTES ||
+                  segment->run_address - BIT_BAND_ALIAS < BIT_BAND_ALIAS_BYTES;
+    if (is_ram || boot->is_rp2040)
+        return STATUS_OK;
+    boot->machine->setup.has_bit_band = true;
+    return guest_map(boot->machine, BIT_BAND_ALIAS, BIT_BAND_ALIAS_BYTES, REGION_DEVICE, true,
+                     "bit-band alias");
+}
+
 Status board_build(Boot *boot, const ReachOptions *options) {
     Machine *machine = boot->machine;
     const Image *image = boot->image;
     machine->setup.core = THUMB_CORTEX_M7;
+    guest_map_on_demand(machine, 0, 0xe0000000, RAM_CHUNK_BYTES, "RAM");
+    flash_map_erased(machine, image);
     VEC_EACH (segment, image->segments) {
+        bool is_ram = segment->writable && !flash_holds(image, segment);
         TRY(guest_map(machine, segment->address, segment->memory_bytes, REGION_IMAGE,
-                      segment->writable || image->kind == IMAGE_BARE,
-                      segment->writable ? "RAM" : "flash"));
+                      is_ram || image->kind == IMAGE_BARE, is_ram ? "RAM" : "flash"));
     }
     services_install(machine);
     boot->is_rp2040 = rp2040_detect(image);
@@ -58,7 +72,7 @@ Status board_build(Boot *boot, const ReachOptions *options) {
     TRY(entry_apply_options(machine, image, options));
     TRY(map_odd_stack(boot));
     TRY(map_devices(boot));
-    guest_map_on_demand(machine, 0, 0xe0000000, RAM_CHUNK_BYTES, "RAM");
+    TRY(map_bit_band(boot));
     if (image->kind == IMAGE_BARE) {
         uint64_t stack;
         TRY(guest_reserve_fresh(machine, BARE_STACK_BYTES, REGION_RAM, "stack", &stack));
@@ -80,7 +94,11 @@ static void load_segments(Boot *boot, bool from_other_files) {
 Status board_reset(Boot *boot) {
     Machine *machine = boot->machine;
     VEC_EACH (region, machine->regions) {
-        if (region->writable && region->bytes)
+        if (!region->writable || !region->bytes)
+            continue;
+        if (machine_is_erasable(machine, region->base))
+            memset(region->bytes, ERASED_BYTE, region->size);
+        else
             madvise(region->bytes, region->size, MADV_DONTNEED);
     }
     load_segments(boot, false);

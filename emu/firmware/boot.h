@@ -148,6 +148,15 @@ Status board_reset(Boot *boot);
 // The code at an address in the file, or where start-up will copy it. Empty if there is none.
 Bytes board_code_at(const Image *image, uint64_t address);
 
+// flash.c
+bool flash_holds(const Image *image, const Segment *segment);
+// The initial stack pointer, or 0.
+uint32_t flash_stack_top(const Image *image);
+// Call before the segments are mapped.
+void flash_map_erased(Machine *machine, const Image *image);
+// For snapshot_is_absent, once start-up is over.
+void flash_record_contents(Boot *boot);
+
 // blocks.c
 Block *block_at(Boot *boot, uint32_t address, unsigned bytes);
 // Whether it has run in this attempt, at or after that time.

@@ -6,7 +6,8 @@
 // Writing a register between reads is configuration, unless it goes on and on.
 enum { FAITHFUL_READS = 3, HANDLER_READS = 32, CONFIGURING_WRITES = 64, MAX_PROBES = 16 };
 
-static DeviceRegister *register_at(Devices *devices, uint32_t address) {
+// The register's slot, or the one that it would take.
+static DeviceRegister *slot_for(Devices *devices, uint32_t address) {
     uint32_t home = (uint32_t)hash_mix(0, address);
     DeviceRegister *slot = NULL;
     for (unsigned i = 0; i < MAX_PROBES; i++) {
@@ -14,6 +15,11 @@ static DeviceRegister *register_at(Devices *devices, uint32_t address) {
         if (slot->address == address || !slot->address)
             break;
     }
+    return slot;
+}
+
+static DeviceRegister *register_at(Devices *devices, uint32_t address) {
+    DeviceRegister *slot = slot_for(devices, address);
     if (slot->address != address)
         *slot = (DeviceRegister){.address = address};
     if (slot->epoch != devices->epoch) {
@@ -72,10 +78,22 @@ static uint32_t lane_mask(uint32_t address, unsigned size) {
     return (uint32_t)size_mask(MIN(size, 4)) << 8 * (address % 4);
 }
 
+// Parts without bit-banding have peripherals of their own in the alias, so it stands only for
+// registers that are also used directly. Returns the register's address, or 0.
+static uint32_t aliased_register(Devices *devices, uint32_t address) {
+    enum { PERIPHERALS = 0x40000000, ALIAS = 0x42000000 };
+    uint32_t word = PERIPHERALS + (address - ALIAS) / 128 * 4;
+    return address - ALIAS < BIT_BAND_ALIAS_BYTES && slot_for(devices, word)->address == word ? word
+                                                                                              : 0;
+}
+
 static uint32_t read_device(void *state, uint32_t address, unsigned size) {
     Devices *devices = state;
     uint32_t word = address & ~3U, value;
-    if (!core_read(devices, word, &value) && !rp2040_read(devices, word, &value))
+    uint32_t aliased = aliased_register(devices, word);
+    if (aliased)
+        value = generic_read(devices, aliased) >> word / 4 % 32 & 1;
+    else if (!core_read(devices, word, &value) && !rp2040_read(devices, word, &value))
         value = generic_read(devices, word);
     devices->reads++;
     devices->last_address = word;
@@ -86,6 +104,12 @@ static void write_device(void *state, uint32_t address, unsigned size, uint32_t 
     Devices *devices = state;
     uint32_t word = address & ~3U, mask = lane_mask(address, size);
     value = value << 8 * (address % 4) & mask;
+    uint32_t aliased = aliased_register(devices, word);
+    if (aliased) {
+        mask = 1U << word / 4 % 32;
+        value = value & 1 ? mask : 0;
+        word = aliased;
+    }
     if (core_write(devices, word, value, mask) || rp2040_write(devices, word, value))
         return;
     DeviceRegister *reg = register_at(devices, word);

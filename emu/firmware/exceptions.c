@@ -33,7 +33,7 @@ static uint32_t vector(const Boot *boot, uint64_t table, unsigned number) {
 uint32_t exception_handler(Boot *boot, unsigned number) {
     // The firmware may point at an alias of its flash, or at a boot loader that is not there.
     uint32_t handler = vector(boot, boot->devices->vector_table, number);
-    if (!handler && boot->table != NO_ADDRESS)
+    if ((!handler || handler == UINT32_MAX) && boot->table != NO_ADDRESS)
         handler = vector(boot, boot->table, number);
     bool is_code = handler & 1 && !machine_is_service(boot->machine, handler - 1);
     return is_code && !is_dead_end(boot->machine, handler - 1) ? handler - 1 : 0;

@@ -229,6 +229,7 @@ Status firmware_reach(Machine *machine, const Image *image, const ReachOptions *
     if (guest_register(machine, THUMB_LR) >= 0xffffff00)
         guest_set_register(machine, THUMB_LR, guest_exit_address(machine) | 1);
     origins_record(boot);
+    flash_record_contents(boot);
     arena_free(boot->arena);
     return is_called ? entry_freeze_called(machine, image, options, snapshot)
                      : entry_freeze_uncalled(machine, image, options, entry, snapshot);

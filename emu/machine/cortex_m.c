@@ -58,3 +58,14 @@ uint32_t live_register(Machine *machine, IrReg reg) {
 bool is_in_it_block(Machine *machine) {
     return get(machine, UC_ARM_REG_CPSR) & IT_BITS;
 }
+
+// Within a block Unicorn keeps the IT state at zero. From 2.1.4 on it sets that of the instruction
+// before a hook on memory, and leaves it for the next block to be translated under.
+void drop_stale_it_state(Machine *machine) {
+    enum { FIRST_AFFECTED = 0x02010400 };
+    if (machine->setup.isa != &ISA_THUMB || uc_version(NULL, NULL) < FIRST_AFFECTED)
+        return;
+    uint32_t status = get(machine, UC_ARM_REG_CPSR);
+    if (status & IT_BITS)
+        set(machine, UC_ARM_REG_CPSR, status & ~(uint32_t)IT_BITS);
+}

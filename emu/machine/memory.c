@@ -158,6 +158,8 @@ Status guest_map(Machine *machine, uint64_t base, uint64_t size, RegionKind kind
         // A snapshot's machine owns exactly its writable regions.
         Region region = {at, to - at, NULL, kind, writable || machine->snapshot, name};
         TRY(machine_add_region(machine, region, kind == REGION_DEVICE ? 0 : region.size));
+        if (kind != REGION_DEVICE && machine_is_erasable(machine, at))
+            memset(guest_region(machine, at)->bytes, ERASED_BYTE, region.size);
     }
     return STATUS_OK;
 }
@@ -170,6 +172,15 @@ static void add_window(Machine *machine, Window window) {
 void guest_map_on_demand(Machine *machine, uint64_t base, uint64_t size, uint64_t chunk,
                          const char *name) {
     add_window(machine, (Window){NULL, base, size, chunk, REGION_RAM, name});
+}
+
+void guest_map_erased(Machine *machine, uint64_t base, uint64_t size, uint64_t chunk) {
+    add_window(machine, (Window){NULL, base, size, chunk, REGION_IMAGE, "erased flash"});
+}
+
+bool machine_is_erasable(const Machine *machine, uint64_t address) {
+    const Window *window = machine_window(machine, address);
+    return window && window->kind == REGION_IMAGE;
 }
 
 const Window *machine_window(const Machine *machine, uint64_t address) {
@@ -257,13 +268,35 @@ uint8_t *machine_page(Machine *machine, uint64_t address, bool for_writing) {
     return region->bytes + ((address - region->base) & ~(uint64_t)PAGE_MASK);
 }
 
+bool machine_bit_band(const Machine *machine, uint64_t address, uint64_t *byte, unsigned *bit) {
+    enum { SRAM = 0x20000000 };
+    uint64_t offset = address - BIT_BAND_ALIAS;
+    *byte = SRAM + offset / 32;
+    *bit = offset / 4 % 8;
+    return machine->setup.has_bit_band && offset < BIT_BAND_ALIAS_BYTES;
+}
+
 uint64_t machine_read_device(Machine *machine, uint64_t address, unsigned size) {
+    uint64_t target;
+    unsigned bit;
+    uint8_t byte;
+    if (machine_bit_band(machine, address, &target, &bit))
+        return machine_read(machine, target, &byte, 1) ? byte >> bit & 1 : 0;
     const DeviceModel *model = machine->setup.devices;
     machine->devices_changed = true;
     return model ? model->read(machine->device_state, (uint32_t)address, size) : 0;
 }
 
 void machine_write_device(Machine *machine, uint64_t address, unsigned size, uint64_t value) {
+    uint64_t target;
+    unsigned bit;
+    uint8_t byte = 0;
+    if (machine_bit_band(machine, address, &target, &bit)) {
+        machine_read(machine, target, &byte, 1);
+        byte = (uint8_t)((byte & ~(1U << bit)) | (value & 1) << bit);
+        machine_write(machine, target, &byte, 1);
+        return;
+    }
     const DeviceModel *model = machine->setup.devices;
     machine->devices_changed = true;
     if (model)

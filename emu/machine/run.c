@@ -72,15 +72,15 @@ void guest_on_breakpoint(Machine *machine, TrapHandler handler, const void *cont
     machine->setup.breakpoint = (Trap){handler, context};
 }
 
-// RAM that nothing has written holds no code, though zeros can be executed.
+// Erased flash holds no code. Nor does RAM that nothing has written, though zeros can be executed.
 static bool lacks_code(const Machine *machine, uint64_t address) {
-    static const uint8_t ZEROS[4];
     const Region *region = guest_region(machine, address);
     if (!region || !region->bytes)
         return address != guest_exit_address(machine);
     uint64_t offset = address - region->base;
-    return region->kind != REGION_IMAGE &&
-           memcmp(region->bytes + offset, ZEROS, MIN(sizeof ZEROS, region->size - offset)) == 0;
+    unsigned bytes = (unsigned)MIN(4, region->size - offset);
+    return load_bits(region->bytes + offset, bytes) ==
+           (region->kind == REGION_IMAGE ? size_mask(bytes) : 0);
 }
 
 static const Service *service_at(const Machine *machine, uint64_t address) {

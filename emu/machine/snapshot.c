@@ -128,6 +128,8 @@ static Status restore_memory(Machine *machine) {
         bool is_small = region->size <= COPY_BYTES && machine->regions.count <= MAX_COPIED_REGIONS;
         if (frozen && (is_small || !frozen->writable))
             memcpy(region->bytes, frozen->bytes + (region->base - frozen->base), region->size);
+        else if (!frozen && machine_is_erasable(machine, region->base))
+            memset(region->bytes, ERASED_BYTE, region->size);
         else if (is_small)
             memset(region->bytes, 0, region->size);
         else if (madvise(region->bytes, region->size, MADV_DONTNEED) != 0)

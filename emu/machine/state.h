@@ -20,9 +20,19 @@ typedef struct Service {
 typedef struct Window {
     const struct Window *next;
     uint64_t base, size, chunk;
-    RegionKind kind;
+    RegionKind kind; // REGION_IMAGE for erased flash
     const char *name;
 } Window;
+
+enum { ERASED_BYTE = 0xff, BANK_BITS = 24, BANK_COUNT = 256 };
+enum { BIT_BAND_ALIAS = 0x22000000, BIT_BAND_ALIAS_BYTES = 0x02000000 };
+
+// What is known of a microcontroller's memory.
+typedef struct {
+    const Buffer *held; // by the files; sorted, and apart
+    size_t held_count;
+    bool is_ram[BANK_COUNT];
+} Contents;
 
 typedef struct OriginRange {
     const struct OriginRange *next;
@@ -51,6 +61,8 @@ typedef struct {
     Trap system_call, breakpoint;
     Service absent_code; // stands in wherever there is no code, if it has a handler
     const DeviceModel *devices;
+    const Contents *contents; // or NULL, and nothing is absent
+    bool has_bit_band;
 } Setup;
 
 // Pages of a writable region that are not all zero.
@@ -123,6 +135,7 @@ Status machine_add_region(Machine *machine, Region region, uint64_t accounted_by
 // Maps it on demand if need be.
 const Region *machine_region(Machine *machine, uint64_t address);
 const Window *machine_window(const Machine *machine, uint64_t address);
+bool machine_is_erasable(const Machine *machine, uint64_t address);
 uint64_t machine_read_device(Machine *machine, uint64_t address, unsigned size);
 void machine_write_device(Machine *machine, uint64_t address, unsigned size, uint64_t value);
 
@@ -159,6 +172,8 @@ void set_system_registers(Machine *machine, const SystemRegisters *registers);
 // A general register as it is now, for use inside a hook.
 uint32_t live_register(Machine *machine, IrReg reg);
 bool is_in_it_block(Machine *machine);
+// For the end of a hook on a data access, after which the block goes on.
+void drop_stale_it_state(Machine *machine);
 
 // run.c
 // job_note, but only the first time for each key.

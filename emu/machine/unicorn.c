@@ -171,8 +171,10 @@ static bool on_bad_access(uc_engine *unicorn, uc_mem_type type, uint64_t address
     (void)unicorn, (void)bytes, (void)value;
     Engine *engine = user;
     bool is_data = type == UC_MEM_READ_UNMAPPED || type == UC_MEM_WRITE_UNMAPPED;
-    if (is_data && machine_region(engine->machine, address))
+    if (is_data && machine_region(engine->machine, address)) {
+        drop_stale_it_state(engine->machine);
         return true;
+    }
     if (!engine->fault) {
         engine->fault = type;
         engine->fault_address = address;
@@ -184,6 +186,7 @@ static void on_write(uc_engine *unicorn, uc_mem_type type, uint64_t address, int
                      int64_t value, void *user) {
     (void)unicorn, (void)type;
     Machine *machine = ((Engine *)user)->machine;
+    drop_stale_it_state(machine);
     const Region *region = machine_region(machine, address);
     if (!region || !region->bytes)
         return;
