@@ -35,33 +35,38 @@ static Status map_file(Machine *machine, const char *path, uint64_t *address) {
     return STATUS_OK;
 }
 
-static Status make_argument(Machine *machine, const Image *image, const char *text,
-                            uint64_t *value) {
+Status entry_make_argument(Machine *machine, const Image *image, const char *option,
+                           const char *text, Buffer *made) {
     Job *job = machine_job(machine);
+    uint64_t *value = &made->address;
+    *made = (Buffer){0};
     if (strncmp(text, "file:", 5) == 0)
         return map_file(machine, text + 5, value);
-    uint64_t bytes;
-    if (strncmp(text, "buf:", 4) == 0 && parse_number(text + 4, &bytes) && bytes)
-        return guest_map_fresh(machine, bytes, REGION_ARGUMENT, "argument", value);
+    if (strncmp(text, "buf:", 4) == 0 && parse_number(text + 4, &made->bytes) && made->bytes)
+        return guest_map_fresh(machine, made->bytes, REGION_ARGUMENT, "argument", value);
     bool is_negative = text[0] == '-';
     if (parse_number(text + is_negative, value)) {
         if (image->isa->pointer_bytes == 4 && *value > UINT32_MAX)
-            return job_fail(job, STATUS_BAD_INPUT, "--arg %s has more than 32 bits", text);
+            return job_fail(job, STATUS_BAD_INPUT, "%s %s has more than 32 bits", option, text);
         *value = is_negative ? -*value : *value;
         return STATUS_OK;
     }
     const Symbol *symbol = image_symbol_named(image, text);
     if (!symbol)
         return job_fail(job, STATUS_BAD_INPUT,
-                        "--arg %s is not a number, a symbol, buf:BYTES or file:PATH", text);
+                        "%s %s is not a number, a symbol, buf:BYTES or file:PATH", option, text);
     *value = symbol->address | (symbol->is_function ? image->isa->code_tag : 0);
     return STATUS_OK;
 }
 
 static Status make_arguments(Machine *machine, const Image *image, const ReachOptions *options,
-                             uint64_t *values) {
+                             uint64_t *values, Routine *routine) {
     for (size_t i = 0; i < options->argument_count; i++) {
-        TRY(make_argument(machine, image, options->arguments[i], &values[i]));
+        Buffer made;
+        TRY(entry_make_argument(machine, image, "--arg", options->arguments[i], &made));
+        values[i] = made.address;
+        if (i < ISA_MAX_ARGUMENTS)
+            routine->sized[i] = made.bytes ? made : (Buffer){0};
         if (strchr(options->arguments[i], ':'))
             job_note(machine_job(machine), "argument %zu, %s, is at 0x%" PRIx64, i + 1,
                      options->arguments[i], values[i]);
@@ -70,12 +75,8 @@ static Status make_arguments(Machine *machine, const Image *image, const ReachOp
 }
 
 static Status freeze(Machine *machine, const Image *image, const ReachOptions *options,
-                     const uint64_t *values, Snapshot **snapshot) {
-    Routine routine = {.entry = machine_cpu(machine)->pc};
-    for (size_t i = 0; i < MIN(options->argument_count, ISA_MAX_ARGUMENTS); i++)
-        if (strncmp(options->arguments[i], "buf:", 4) == 0 &&
-            parse_number(options->arguments[i] + 4, &routine.sized[i].bytes))
-            routine.sized[i].address = values[i];
+                     Routine routine, Snapshot **snapshot) {
+    routine.entry = machine_cpu(machine)->pc;
     routine.stop = guest_return_address(machine, &routine.stop_sp);
     if (options->until) {
         TRY(image_resolve(machine_job(machine), image, "--until", options->until, &routine.stop));
@@ -93,20 +94,31 @@ static Status freeze(Machine *machine, const Image *image, const ReachOptions *o
 
 Status entry_freeze_called(Machine *machine, const Image *image, const ReachOptions *options,
                            Snapshot **snapshot) {
+    return entry_freeze_with_buffers(machine, image, options, NULL, 0, snapshot);
+}
+
+Status entry_freeze_with_buffers(Machine *machine, const Image *image, const ReachOptions *options,
+                                 const Buffer *buffers, size_t count, Snapshot **snapshot) {
+    Routine routine = {0};
+    for (unsigned i = 0; i < image->isa->argument_count; i++)
+        for (size_t k = 0; k < count; k++)
+            if (buffers[k].address == guest_argument(machine, i))
+                routine.sized[i] = buffers[k];
     uint64_t *values = NEW_ARRAY(guest_arena(machine), uint64_t, options->argument_count);
-    TRY(make_arguments(machine, image, options, values));
+    TRY(make_arguments(machine, image, options, values, &routine));
     for (unsigned i = 0; i < options->argument_count; i++)
         if (!guest_set_argument(machine, i, values[i]))
             return job_fail(machine_job(machine), STATUS_FAILED,
                             "the stack has no room for argument %u", i + 1);
-    return freeze(machine, image, options, values, snapshot);
+    return freeze(machine, image, options, routine, snapshot);
 }
 
 Status entry_freeze_uncalled(Machine *machine, const Image *image, const ReachOptions *options,
                              uint64_t entry, Snapshot **snapshot) {
+    Routine routine = {0};
     size_t given = options->argument_count, count = MAX(given, ISA_MAX_ARGUMENTS);
     uint64_t *values = NEW_ARRAY(guest_arena(machine), uint64_t, count);
-    TRY(make_arguments(machine, image, options, values));
+    TRY(make_arguments(machine, image, options, values, &routine));
     for (size_t i = given; i < count; i++)
         TRY(entry_reserve_argument(machine, &values[i]));
     TRY(entry_offer_pointers(machine, values, given ? 0 : count));
@@ -116,7 +128,7 @@ Status entry_freeze_uncalled(Machine *machine, const Image *image, const ReachOp
                  ", 0x%" PRIx64 " and so on (override with --arg)",
                  values[0], values[1], values[2]);
     TRY(guest_prepare_call(machine, entry, values, count));
-    return freeze(machine, image, options, values, snapshot);
+    return freeze(machine, image, options, routine, snapshot);
 }
 
 Status entry_reserve_argument(Machine *machine, uint64_t *address) {

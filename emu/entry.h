@@ -28,10 +28,17 @@ Status entry_run_from_call_site(Machine *machine, const Image *image, uint64_t e
 // freezes the machine.
 Status entry_freeze_called(Machine *machine, const Image *image, const ReachOptions *options,
                            Snapshot **snapshot);
+// The same, where its arguments may be among these buffers, whose sizes are known.
+Status entry_freeze_with_buffers(Machine *machine, const Image *image, const ReachOptions *options,
+                                 const Buffer *buffers, size_t count, Snapshot **snapshot);
 // Nothing calls `entry`; the machine is initialised and has a stack. Calls it with --arg, and a
 // fresh region for each further argument. Then as above.
 Status entry_freeze_uncalled(Machine *machine, const Image *image, const ReachOptions *options,
                              uint64_t entry, Snapshot **snapshot);
+// The value of a number, a symbol, buf:BYTES or file:PATH is `made->address`. Only a buf has
+// `made->bytes`. `option` is for messages.
+Status entry_make_argument(Machine *machine, const Image *image, const char *option,
+                           const char *text, Buffer *made);
 // Room for whatever an unknown pointer argument points to. It costs nothing until it is used.
 Status entry_reserve_argument(Machine *machine, uint64_t *address);
 

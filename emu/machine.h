@@ -101,6 +101,9 @@ typedef struct {
     uint64_t return_address; // for IR_CALL
     // It wrote `bytes` at `to`: copied from `from`, or made up if that is NO_ADDRESS.
     uint64_t to, from, bytes;
+    // Its result, or what it wrote, comes from outside the given files: standard input, a clock or
+    // random numbers.
+    bool is_external;
     // Memory and registers whose values decided its outcome, in a way that nothing here describes.
     Buffer examined[2];
     RegSpan examined_registers[2];

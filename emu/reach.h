@@ -14,6 +14,13 @@ typedef struct {
     const char *const *skips; // --skip: functions that return 0 at once
     size_t skip_count;
     const char *graph, *params; // paths, for a TVM module
+    // For a hosted binary.
+    const char *const *words; // of its command line, after its name
+    size_t word_count;
+    const char *const *calls; // --call 'FUNCTION ARGUMENT...', in order
+    size_t call_count;
+    const char *files, *sysroot;        // folders
+    const char *replaced, *replacement; // the guest is given the second file for the first
 } ReachOptions;
 
 // The snapshot lasts as long as the arena, and the image must too. Guesses go to job_note.

@@ -21,6 +21,11 @@ static const char *parse_list_item(Arena *arena, char *text, void *field) {
     return *text ? NULL : "a value";
 }
 
+static const char *parse_word(Arena *arena, char *text, void *field) {
+    VEC_PUSH(arena, *(Texts *)field, text);
+    return NULL;
+}
+
 static const char *parse_whole(Arena *arena, char *text, void *field) {
     (void)arena;
     return parse_number(text, field) ? NULL : "a whole number";
@@ -121,6 +126,10 @@ static const struct {
     {"until", parse_text, offsetof(Options, until)},
     {"arg", parse_list_item, offsetof(Options, arguments)},
     {"skip", parse_list_item, offsetof(Options, skips)},
+    {"argv", parse_word, offsetof(Options, words)},
+    {"call", parse_list_item, offsetof(Options, calls)},
+    {"files", parse_text, offsetof(Options, files)},
+    {"sysroot", parse_text, offsetof(Options, sysroot)},
     {"graph", parse_text, offsetof(Options, graph)},
     {"params", parse_text, offsetof(Options, params)},
     {"input", parse_buffer, offsetof(Options, inputs)},
@@ -177,7 +186,13 @@ ReachOptions options_for_reach(const Options *options) {
                           .skips = options->skips.items,
                           .skip_count = options->skips.count,
                           .graph = options->graph,
-                          .params = options->params};
+                          .params = options->params,
+                          .words = options->words.items,
+                          .word_count = options->words.count,
+                          .calls = options->calls.items,
+                          .call_count = options->calls.count,
+                          .files = options->files,
+                          .sysroot = options->sysroot};
 }
 
 Texts options_files(Arena *arena, const Options *options) {

@@ -17,8 +17,8 @@ typedef struct {
 typedef VEC(BufferOption) BufferOptions;
 
 typedef struct {
-    const char *arch, *base, *entry, *until, *graph, *params, *corpus;
-    Texts loads, arguments, skips;
+    const char *arch, *base, *entry, *until, *graph, *params, *corpus, *files, *sysroot;
+    Texts loads, arguments, skips, words, calls;
     BufferOptions inputs, outputs;
     Shape input_shape;
     uint64_t threads, seed, runs, dump_models;

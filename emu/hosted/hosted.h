@@ -11,6 +11,11 @@ Status hosted_place_object(Arena *arena, Image *image);
 // Whether the file itself says what to run, as a TVM module does.
 bool hosted_needs_no_entry(const Image *image);
 
+// Loads the image into a fresh machine, and runs its constructors and then the program or the calls
+// of the options, to their end. A program that exits has succeeded, whatever its status. After
+// STATUS_FAILED the machine is as far as it got. The entry and its arguments are not used.
+Status hosted_run(Machine *machine, const Image *image, const ReachOptions *options);
+
 // `reach`, for an image that is hosted.
 Status hosted_reach(Arena *arena, const Image *image, const ReachOptions *options,
                     Snapshot **snapshot);

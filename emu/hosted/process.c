@@ -6,7 +6,6 @@
 
 #define MIB(count) ((uint64_t)(count) << 20)
 
-enum { CONSTRUCTOR_INSTRUCTIONS = 200 * 1000 * 1000, MAX_CONSTRUCTORS = 1 << 14 };
 enum { THREAD_HEADER_BYTES = 4096, MAX_TLS_ALIGNMENT = 4096 };
 
 // Each space follows the last, with a gap that catches overruns.
@@ -51,6 +50,7 @@ static Status lay_out(Process *process, Machine *machine, uint64_t cursor) {
     // An object reaches the first spaces with 32-bit offsets.
     ElfRange runtime = next_space(&cursor, MIB(4));
     process->import_area = process->file.import_area ? process->file.import_area : runtime.address;
+    process->system_entry = runtime.address + MIB(1) - GUEST_PAGE_BYTES;
     process->state = runtime.address + MIB(1);
     process->library = process->state + GUEST_PAGE_BYTES;
     process->got = (ElfRange){runtime.address + MIB(2), MIB(1)};
@@ -123,14 +123,21 @@ static Status fill_thread(const Process *process, Machine *machine) {
 }
 
 // The arguments, an empty environment and the auxiliary vector.
-static Status build_stack(Process *process, Machine *machine) {
-    enum { A64_FP_AND_SIMD = 3, ARM_THUMB_VFP_AND_TLS = 0xa0d6 };
+static Status build_stack(Process *process, Machine *machine, const ReachOptions *options) {
+    enum { A64_FP_AND_SIMD = 3, ARM_THUMB_VFP_AND_TLS = 0xa0d6, RANDOM_BYTES = 16 };
     const GElf_Ehdr *header = &process->file.header;
-    uint64_t top = process->stack.address + process->stack.bytes;
-    uint64_t name = top - 32, random = top - 48;
-    const uint64_t words[][2] = {
-        {1, name},
-        {0, 0},
+    uint64_t random = process->stack.address + process->stack.bytes - RANDOM_BYTES, text = random;
+    U64Vec words = {0};
+    bool written = true;
+    VEC_PUSH(guest_arena(machine), words, options->word_count + 1);
+    for (size_t i = 0; i <= options->word_count; i++) {
+        const char *argument = i ? options->words[i - 1] : "./program";
+        text -= strlen(argument) + 1;
+        written &= machine_write(machine, text, argument, strlen(argument) + 1);
+        VEC_PUSH(guest_arena(machine), words, text);
+    }
+    const uint64_t pairs[][2] = {
+        {0, 0}, // the ends of the arguments and of the environment
         {AT_PHDR, process->file.program_headers},
         {AT_PHENT, header->e_phentsize},
         {AT_PHNUM, header->e_phnum},
@@ -141,53 +148,23 @@ static Status build_stack(Process *process, Machine *machine) {
         {AT_HWCAP, header->e_machine == EM_ARM ? ARM_THUMB_VFP_AND_TLS : A64_FP_AND_SIMD},
         {AT_NULL, 0},
     };
+    for (size_t i = 0; i < 2 * COUNT_OF(pairs); i++)
+        VEC_PUSH(guest_arena(machine), words, pairs[i / 2][i % 2]);
     unsigned word = process->isa->pointer_bytes;
-    process->initial_sp = top - 1024;
-    bool written = machine_write(machine, name, "program", sizeof "program");
-    for (size_t i = 0; i < 2 * COUNT_OF(words); i++)
-        written &=
-            machine_write(machine, process->initial_sp + i * word, &words[i / 2][i % 2], word);
+    uint64_t sp = process->initial_sp = (text - words.count * word) / 1024 * 1024;
+    for (size_t i = 0; i < words.count; i++)
+        written &= machine_write(machine, sp + i * word, &words.items[i], word);
     if (!written)
         return job_fail(machine_job(machine), STATUS_LIMIT, "there is no memory for a stack");
-    guest_set_register(machine, process->isa->sp, process->initial_sp);
+    process->main_arguments[0] = options->word_count + 1;
+    process->main_arguments[1] = sp + word;
+    process->main_arguments[2] = sp + (options->word_count + 3) * word;
+    guest_set_register(machine, process->isa->sp, sp);
     return STATUS_OK;
 }
 
-// One that fails is reported and passed over: most have nothing to do with the network.
-static Status run_constructor(const Process *process, Machine *machine, uint64_t function) {
-    Job *job = machine_job(machine);
-    unsigned word = process->isa->pointer_bytes;
-    if ((function & process->isa->code_tag) != process->isa->code_tag)
-        return STATUS_OK; // A32, as the C library's own `_init` is
-    const uint64_t arguments[] = {1, process->initial_sp + word, process->initial_sp + 3 * word};
-    Status status = guest_call(machine, function & process->isa->code_mask, arguments,
-                               COUNT_OF(arguments), CONSTRUCTOR_INSTRUCTIONS, NULL);
-    if (status != STATUS_FAILED)
-        return status;
-    job_note(job, "went on after the constructor at 0x%" PRIx64 " failed: %s", function,
-             job->failure.message);
-    guest_set_register(machine, process->isa->sp, process->initial_sp);
-    return STATUS_OK;
-}
-
-Status process_run_constructors(const Process *process, Machine *machine) {
-    unsigned word = process->isa->pointer_bytes;
-    if (process->file.init)
-        TRY(run_constructor(process, machine, process->file.init));
-    VEC_EACH (array, process->file.constructors)
-        for (uint64_t i = 0; i < array->bytes / word; i++) {
-            uint64_t function = 0;
-            if (i == MAX_CONSTRUCTORS ||
-                !machine_read(machine, array->address + i * word, &function, word))
-                return elf_file_malformed(guest_arena(machine), "list of constructors");
-            // An object's code starts at 0; elsewhere that marks an unused entry.
-            if (function != size_mask(word) && (function || process->image->kind == IMAGE_OBJECT))
-                TRY(run_constructor(process, machine, function));
-        }
-    return STATUS_OK;
-}
-
-Status process_create(Machine *machine, const Image *image, Process **created) {
+Status process_create(Machine *machine, const Image *image, const ReachOptions *options,
+                      Process **created) {
     Process *process = *created = NEW(guest_arena(machine), Process);
     process->image = image;
     process->isa = image->isa;
@@ -195,11 +172,11 @@ Status process_create(Machine *machine, const Image *image, Process **created) {
     TRY(elf_file_read(guest_arena(machine), image, &process->file));
     TRY(map_segments(image, machine, &end));
     TRY(lay_out(process, machine, MAX(end, process->file.import_area + IMPORT_AREA_BYTES)));
-    TRY(build_stack(process, machine));
+    TRY(build_stack(process, machine, options));
     TRY(create_thread(process, machine));
     TRY(library_data_fill(process, machine));
     guest_add_service(machine, process->import_area, IMPORT_SERVICE_BYTES, import_serve, process);
-    guest_on_system_call(machine, system_call, process);
+    process_serve_system_calls(process, machine);
     TRY(import_bind(process, machine, "__libc_start_main", &process->start_main));
     process->start_main &= process->isa->code_mask;
     if (process->file.header.e_machine == EM_ARM)
@@ -237,4 +214,26 @@ bool process_find_symbol(const Process *process, const char *name, uint64_t *add
     if (symbol)
         *address = symbol->address;
     return symbol;
+}
+
+Status process_find_function(const Process *process, Machine *machine, const char *option,
+                             const char *text, uint64_t *address) {
+    Job *job = machine_job(machine);
+    uint64_t mask = process->isa->code_mask;
+    TRY(image_resolve(job, process->image, option, text, address));
+    bool is_code = false;
+    VEC_EACH (segment, process->image->segments)
+        is_code |= segment->executable && *address - segment->address < segment->bytes.size;
+    if (!is_code)
+        return job_fail(job, STATUS_BAD_INPUT, "%s 0x%" PRIx64 " is not in the code of %s", option,
+                        *address, process->image->path);
+    VEC_EACH (symbol, process->file.symbols)
+        if (symbol->type == STT_GNU_IFUNC && symbol->is_defined &&
+            (symbol->value & mask) == *address) {
+            TRY(process_resolve_ifunc(machine, *address, address));
+            *address &= mask;
+            job_note(job, "%s %s is an ifunc, which chooses 0x%" PRIx64, option, text, *address);
+            break;
+        }
+    return STATUS_OK;
 }

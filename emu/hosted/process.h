@@ -4,6 +4,7 @@
 
 #include "emu/guest.h"
 #include "emu/hosted/elf_file.h"
+#include "emu/reach.h"
 
 enum { HEAP_CLASSES = 160, THREAD_KEYS = 128, ERROR_TEXT_BYTES = 320 };
 
@@ -13,6 +14,8 @@ typedef struct {
     uint64_t heap_top, mappings_bottom, program_break;
     uint64_t free_blocks[HEAP_CLASSES];
     uint64_t clock, random, bytes_fed, files_refused, error_number;
+    uint64_t has_exited;
+    uint64_t system_return; // where the system call that is being served goes on
     uint64_t key_count, keys[THREAD_KEYS];
     uint64_t tvm_symbols;                 // a list of those that a system library registered
     uint8_t tvm_team[16], tvm_result[16]; // which kernels are given pointers to
@@ -27,19 +30,19 @@ typedef struct {
     const Isa *isa;
     ElfFile file;
     VEC(Import) imports;
-    uint64_t import_area, start_main;
+    uint64_t import_area, start_main, system_entry;
     uint64_t state;   // the address of the ProcessState
     uint64_t library; // the C library's variables
     uint64_t tls_block, thread_pointer;
     ElfRange driver_area; // unmapped, for the routine that calls a TVM module's kernels
     ElfRange got, absent_data, program_break, stack, heap;
     uint64_t initial_sp;
+    uint64_t main_arguments[3]; // argc, argv and envp
 } Process;
 
 // Maps and links the image.
-Status process_create(Machine *machine, const Image *image, Process **created);
-// Unless the program does so itself.
-Status process_run_constructors(const Process *process, Machine *machine);
+Status process_create(Machine *machine, const Image *image, const ReachOptions *options,
+                      Process **created);
 // Moves to the start of an executable, or to the `main` of an object. False if there is neither.
 bool process_start_program(const Process *process, Machine *machine);
 // Applies the relocations.
@@ -49,13 +52,17 @@ Status process_resolve_ifunc(Machine *machine, uint64_t resolver, uint64_t *addr
 void process_serve_arm_stubs(const Process *process, Machine *machine);
 // By the image's symbols, or the dynamic ones of a file without section headers.
 bool process_find_symbol(const Process *process, const char *name, uint64_t *address);
+// A symbol or an address in the code; for an ifunc, the version that it chooses. `option` is for
+// messages.
+Status process_find_function(const Process *process, Machine *machine, const char *option,
+                             const char *text, uint64_t *address);
 // NULL if the page cannot be had.
 ProcessState *process_state(const Process *process, Machine *machine);
 
 // Copies a string, cut short at a fault or to fit. Returns the length of the copy.
 size_t guest_text(Machine *machine, uint64_t address, char *text, size_t capacity);
 
-// `context` is the Process.
-Status system_call(const void *context, Machine *machine);
+// Makes each system call a service, so that it describes what it does.
+void process_serve_system_calls(const Process *process, Machine *machine);
 
 #endif

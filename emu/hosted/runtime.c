@@ -8,16 +8,17 @@
 static Status start_main(Service *service) {
     if (service->step) {
         service_resume(service);
+        service->state->has_exited = true;
         return job_fail(machine_job(service->machine), STATUS_FAILED, "main returns");
     }
-    uint64_t sp = service->process->initial_sp, word = service->process->isa->pointer_bytes;
-    const uint64_t arguments[] = {1, sp + word, sp + 3 * word};
-    service_call(service, service->arguments[service->variant], arguments, COUNT_OF(arguments));
+    service_call(service, service->arguments[service->variant], service->process->main_arguments,
+                 COUNT_OF(service->process->main_arguments));
     return STATUS_OK;
 }
 
 // A millisecond passes whenever the guest looks, so waiting for a time comes to an end.
 static uint64_t tick(Service *service) {
+    service->effect->is_external = true;
     return service->state->clock += NANOSECONDS / 1000;
 }
 
@@ -49,6 +50,7 @@ static Status draw_random(Service *service) {
     Random random = {service->state->random};
     service->result = random_next(&random) >> 33;
     service->state->random = random.state;
+    service->effect->is_external = true;
     return STATUS_OK;
 }
 
@@ -67,7 +69,8 @@ static Status configuration(Service *service) {
 const ServiceRow RUNTIME_SERVICES[] = {
     {"__libc_start_main", start_main, 0},
     {"__libc_init", start_main, 2},
-    {"exit _exit _Exit abort raise __assert __assert_fail __assert_func __stack_chk_fail "
+    {"exit _exit _Exit quick_exit", service_exit, 0},
+    {"abort raise __assert __assert_fail __assert_func __stack_chk_fail "
      "__chk_fail __cxa_throw __cxa_pure_virtual __cxa_throw_bad_array_new_length _Unwind_Resume "
      "_ZSt9terminatev _ZSt17__throw_bad_allocv _ZSt20__throw_length_errorPKc "
      "_ZSt19__throw_logic_errorPKc _ZSt24__throw_out_of_range_fmtPKcz",

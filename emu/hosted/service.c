@@ -46,6 +46,11 @@ Status service_abort(Service *service) {
                        "the program ends in %s", service->name);
 }
 
+Status service_exit(Service *service) {
+    service->state->has_exited = true;
+    return service_abort(service);
+}
+
 static void note_access(Service *service, bool succeeded, uint64_t address) {
     if (!succeeded)
         service->fault = MIN(address, NO_ADDRESS - 1);

@@ -61,6 +61,8 @@ Status service_check(const Service *service);
 // Returns the variant, and so serves every function that need do nothing.
 Status service_constant(Service *service);
 Status service_first_argument(Service *service);
+// The program is over, in good order.
+Status service_exit(Service *service);
 // The guest gave up.
 Status service_abort(Service *service);
 

@@ -7,6 +7,7 @@ static uint64_t take_input(Service *service, uint64_t bytes) {
     uint64_t fed = MIN(service->state->bytes_fed, INPUT_BYTES);
     bytes = MIN(bytes, INPUT_BYTES - fed);
     service->state->bytes_fed = fed + bytes;
+    service->effect->is_external = true;
     return bytes;
 }
 

@@ -100,6 +100,7 @@ static Status tell_time(Service *service) {
 static Status give_entropy(Service *service) {
     service->result = MIN(service->arguments[1], GUEST_PAGE_BYTES);
     service_fill(service, service->arguments[0], 0x5a, service->result);
+    service->effect->is_external = true;
     return STATUS_OK;
 }
 
@@ -145,21 +146,20 @@ static const struct {
     {"clock_gettime", {228, 113, 263}, tell_time, 1},
     {"getrandom", {318, 278, 384}, give_entropy, 0},
     {"futex", {202, 98, 240}, use_futex, 0},
-    {"exit", {60, 93, 1}, service_abort, 0},
-    {"exit", {231, 94, 248}, service_abort, 0},
+    {"exit", {60, 93, 1}, service_exit, 0},
+    {"exit", {231, 94, 248}, service_exit, 0},
     {"abort", {234, 131, 268}, service_abort, 0}, // tgkill
     {"abort", {200, 130, 238}, service_abort, 0}, // tkill
 };
 
-Status system_call(const void *context, Machine *machine) {
+static Status serve(const void *context, Machine *machine, ServiceEffect *effect) {
     const Process *process = context;
     size_t column = 0;
     while (column + 1 < COUNT_OF(CONVENTIONS) &&
            CONVENTIONS[column].machine != process->file.header.e_machine)
         column++;
-    ServiceEffect effect = {0};
     Service service;
-    TRY(service_begin(process, machine, &effect, "a system call", &service));
+    TRY(service_begin(process, machine, effect, "a system call", &service));
     for (size_t i = 0; i < COUNT_OF(service.arguments); i++)
         service.arguments[i] = guest_register(machine, CONVENTIONS[column].arguments[i]);
     int64_t number = (uint32_t)guest_register(machine, CONVENTIONS[column].number);
@@ -175,5 +175,22 @@ Status system_call(const void *context, Machine *machine) {
         service.result = (uint64_t)-GUEST_ENOSYS;
     }
     guest_set_register(machine, process->isa->results[0], service.result);
+    machine_cpu(machine)->pc = service.state->system_return;
+    effect->flow = IR_JUMP;
     return STATUS_OK;
+}
+
+static Status trap(const void *context, Machine *machine) {
+    const Process *process = context;
+    ProcessState *state = process_state(process, machine);
+    if (!state)
+        return job_fail(machine_job(machine), STATUS_LIMIT, "out of memory");
+    state->system_return = machine_cpu(machine)->pc;
+    machine_cpu(machine)->pc = process->system_entry;
+    return STATUS_OK;
+}
+
+void process_serve_system_calls(const Process *process, Machine *machine) {
+    guest_on_system_call(machine, trap, process);
+    guest_add_service(machine, process->system_entry, 1, serve, process);
 }

@@ -44,6 +44,10 @@ static const struct {
     {TAKES_FILE, 0, "arch", "ISA", LIBRARY, "thumb, aarch64 or x86-64, for a raw image"},
     {TAKES_FILE, 0, "base", "ADDR", LIBRARY, "where a raw image is loaded"},
     {TAKES_FILE, 0, "load", "FILE@ADDR", LIBRARY, "add external flash, a ROM or a RAM dump"},
+    {TAKES_FILE, 0, "files", "DIR", LIBRARY, "the program's working folder, read-only"},
+    {TAKES_FILE, 0, "sysroot", "DIR", LIBRARY, "the root under which its shared libraries are"},
+    {TAKES_FILE, 0, "call", "'FUNCTION ARG...'", LIBRARY,
+     "call this in place of main; resultN is an earlier result"},
     {TAKES_FILE, 0, "skip", "ADDR|SYMBOL", LIBRARY, "make a function return 0 at once"},
     {TAKES_FILE, 0, "max-instructions", "N", LIBRARY, "limit on one inference (500000000000)"},
     {TAKES_ALWAYS, 0, "max-memory", "SIZE", LIBRARY, "limit on memory (16G)"},
@@ -98,10 +102,16 @@ int parse_arguments(Context *context, const Command *command, int count, char **
         int code = has_options ? getopt_long(count, words, "-:o:qh", table, NULL) : OPERAND;
         optind += !has_options;
         size_t option = option_for(command, code, word);
+        bool is_for_guest =
+            !has_options && operands == command->operand_count && command->groups & TAKES_FILE;
         if (code == -1)
             has_options = false;
         else if (code == ':')
             return show_usage_error(command, "a value must follow", word);
+        else if (is_for_guest && dnd_set(context->session, "argv", word))
+            return show_failure(context);
+        else if (is_for_guest)
+            continue;
         else if (code == OPERAND && operands == command->operand_count)
             return show_usage_error(command, "unexpected argument", word);
         else if (code == OPERAND)
@@ -141,5 +151,8 @@ void print_help(const Command *command) {
         printf("%*s%s\n", 30 - width, "", OPTIONS[i].help);
     }
     if (command->groups & TAKES_ROUTINE)
-        puts("\n--arg, --input, --output, --load and --skip may be repeated.");
+        puts("\n--arg, --input, --output, --load, --call and --skip may be repeated.");
+    if (command->groups & TAKES_FILE)
+        puts("Words after -- are the program's own arguments; it may read the files that they "
+             "name.");
 }

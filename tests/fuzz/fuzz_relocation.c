@@ -11,5 +11,5 @@ static Status parse(Arena *arena, const uint8_t *data, size_t size) {
     TRY(image_parse(arena, "input", (Bytes){arena_copy(arena, data, size, 1), size}, NULL, &image));
     if (!image_is_hosted(image))
         return STATUS_OK;
-    return process_create(guest_create(arena, image->isa), image, &process);
+    return process_create(guest_create(arena, image->isa), image, &(ReachOptions){0}, &process);
 }
