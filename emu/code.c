@@ -2,6 +2,7 @@
 
 #include "base/map.h"
 #include "emu/ir_tidy.h"
+#include "emu/machine/state.h"
 
 // The window holds the longest group of instructions that is lifted at once.
 enum { WINDOW_BYTES = 32, MAX_BLOCK_INSTRUCTIONS = 256, BUCKET_BITS = 8 };
@@ -59,6 +60,9 @@ static LiftOutcome lift_one(Code *code, uint64_t address, unsigned *length) {
         return LIFT_UNKNOWN;
     LiftOutcome outcome =
         code->isa->lift(code->decoder, window, available, address, builder, length);
+    const Chip *chip = &code->machine->setup.chip;
+    if (chip->lift && outcome == LIFT_CONTINUES && *length == 2)
+        outcome = chip->lift(builder, first, window, address);
     bool sound = outcome <= LIFT_ENDS && builder->next_temp <= IR_ZERO;
     for (size_t i = first; sound && i < builder->ops.count; i++)
         sound = ir_is_sound(&builder->ops.items[i]);

@@ -28,6 +28,43 @@ static void see_new_code(Boot *boot, Block *block) {
     boot->devices->epoch++;
 }
 
+// A core that never waits still lets the other run, though not while it has something locked.
+static bool is_turn_over(Boot *boot) {
+    enum { TURN_INSTRUCTIONS = 50000 };
+    const Cpu *cpu = &boot->machine->cpu;
+    const Block *latest = boot->attempt.latest;
+    return boot->now - boot->attempt.turn_began > TURN_INSTRUCTIONS && cores_other_runs(cpu) &&
+           !boot->devices->active && !boot->devices->rp2040.locks[cores_current(cpu)] &&
+           latest->address >= RP2040_ROM_BYTES && !is_in_it_block(boot->machine);
+}
+
+static void follow_core_switch(Boot *boot) {
+    Attempt *attempt = &boot->attempt;
+    SystemRegisters leaving = system_registers(boot->machine), *coming = &attempt->other_core;
+    uint32_t sp = (uint32_t)guest_register(boot->machine, THUMB_SP);
+    set_system_registers(boot->machine, coming);
+    guest_set_register(boot->machine, THUMB_SP, sp);
+    *coming = leaving;
+    boot->devices->active = system_registers(boot->machine).exception;
+    attempt->previous = NULL;
+    attempt->turn_began = boot->now;
+    attempt->has_switched_cores = true;
+    frames_switch_core(boot);
+}
+
+static Status wait(Boot *boot) {
+    enum { SLEEP_INSTRUCTIONS = 256 };
+    Machine *machine = boot->machine;
+    unsigned core = cores_current(&machine->cpu);
+    boot->now += SLEEP_INSTRUCTIONS;
+    if (boot->attempt.latest)
+        pace_review(boot, boot->attempt.latest, true);
+    TRY(machine_handle(machine, HALT_WAIT));
+    if (core != cores_current(&machine->cpu))
+        follow_core_switch(boot);
+    return STATUS_OK;
+}
+
 // Declining a block hands control to run_until_settled, which comes back to it.
 static bool on_block(void *user, uint64_t address, unsigned bytes) {
     Boot *boot = user;
@@ -42,8 +79,11 @@ static bool on_block(void *user, uint64_t address, unsigned bytes) {
         return false;
     if (UNLIKELY(is_new))
         see_new_code(boot, block);
-    if (UNLIKELY(boot->now >= attempt->pace.next_review))
+    if (UNLIKELY(boot->now >= attempt->pace.next_review)) {
         pace_review(boot, block, false);
+        if (is_turn_over(boot))
+            return false;
+    }
     if (UNLIKELY(attempt->outcome != OUTCOME_RUNNING) ||
         (UNLIKELY(boot->devices->may_be_pending) && exception_due(boot)))
         return false;
@@ -77,7 +117,6 @@ static Status perform_service(Boot *boot) {
 }
 
 static Status handle(Boot *boot, Halt halt) {
-    enum { SLEEP_INSTRUCTIONS = 256 };
     Attempt *attempt = &boot->attempt;
     switch (halt) {
     case HALT_STOP: attempt->outcome = OUTCOME_REACHED; return STATUS_OK;
@@ -86,13 +125,13 @@ static Status handle(Boot *boot, Halt halt) {
             remedy_apply(boot, attempt->due);
             return STATUS_OK;
         }
+        if (attempt->outcome == OUTCOME_RUNNING && is_turn_over(boot)) {
+            cores_switch(&boot->machine->cpu);
+            follow_core_switch(boot);
+        }
         unsigned number = attempt->outcome == OUTCOME_RUNNING ? exception_due(boot) : 0;
         return number ? exception_enter(boot, number) : STATUS_OK;
-    case HALT_WAIT:
-        boot->now += SLEEP_INSTRUCTIONS;
-        if (attempt->latest)
-            pace_review(boot, attempt->latest, true);
-        return STATUS_OK;
+    case HALT_WAIT: return wait(boot);
     case HALT_SYSTEM_CALL:
         if (exception_handler(boot, EXCEPTION_SVC))
             return exception_enter(boot, EXCEPTION_SVC);
@@ -132,6 +171,7 @@ static Status run_once(Boot *boot, const Remedy *remedies, uint64_t max_instruct
     boot->overhead += RESET_COST;
     boot->attempt = (Attempt){.remedies = remedies,
                               .began = now,
+                              .turn_began = now,
                               .deadline = now + max_instructions,
                               .pace.effort_at_review = boot_effort(boot)};
     pace_on_new_code(boot);

@@ -110,6 +110,7 @@ Status board_reset(Boot *boot) {
     map_clear(&machine->noted);
 
     memset(boot->devices, 0, sizeof *boot->devices);
+    boot->devices->is_rp2040 = boot->is_rp2040;
     if (boot->table != NO_ADDRESS) {
         const uint8_t *table = image_bytes_at(boot->image, boot->table).data;
         boot->devices->vector_table = (uint32_t)boot->table;

@@ -105,6 +105,9 @@ typedef struct {
     const Remedy *due; // is to be applied before going on
     Remedy returned;   // for the call that the previous block follows
     Task task;
+    SystemRegisters other_core; // of the one that waits
+    uint64_t turn_began;        // of the core that runs
+    bool has_switched_cores;
     Pace pace;
     Interrupts interrupts;
     Feed feeds[MAX_FEEDS], longest_feed;
@@ -179,6 +182,8 @@ void frames_push(Boot *boot, Frame frame);
 void frames_return(Boot *boot, uint32_t result);
 // The handler is done, and the core goes on from the exception frame at `saved_at`.
 void frames_leave_handler(Boot *boot, uint32_t saved_at);
+// The other core has taken over.
+void frames_switch_core(Boot *boot);
 void frames_abandon(Boot *boot);
 
 static inline Frame *innermost(Boot *boot) {
@@ -216,9 +221,7 @@ unsigned stuck_frame(const Boot *boot);
 // Records which memory holds bytes of the files, in place or copied.
 void origins_record(Boot *boot);
 
-// services.c and rp2040.c
+// services.c
 void services_install(Machine *machine);
-bool rp2040_detect(const Image *image);
-Status rp2040_install(Machine *machine);
 
 #endif

@@ -87,33 +87,53 @@ static uint32_t aliased_register(Devices *devices, uint32_t address) {
                                                                                               : 0;
 }
 
-static uint32_t read_device(void *state, uint32_t address, unsigned size) {
-    Devices *devices = state;
-    uint32_t word = address & ~3U, value;
+// An RP2040 has each register four times: to write it, and to flip, set and clear its bits.
+static unsigned atomic_operation(const Devices *devices, uint32_t address) {
+    return devices->is_rp2040 && address >> 29 == 2 ? address >> 12 & 3 : 0;
+}
+
+static bool modelled_read(Machine *machine, uint32_t word, uint32_t *value) {
+    Devices *devices = machine->device_state;
+    return core_read(devices, word, value) ||
+           (devices->is_rp2040 && rp2040_read(machine, &devices->rp2040, word, value));
+}
+
+static uint32_t read_device(Machine *machine, uint32_t address, unsigned size) {
+    Devices *devices = machine->device_state;
+    uint32_t word = (address & ~3U) - (atomic_operation(devices, address) << 12), value;
     uint32_t aliased = aliased_register(devices, word);
     if (aliased)
         value = generic_read(devices, aliased) >> word / 4 % 32 & 1;
-    else if (!core_read(devices, word, &value) && !rp2040_read(devices, word, &value))
+    else if (!modelled_read(machine, word, &value))
         value = generic_read(devices, word);
     devices->reads++;
     devices->last_address = word;
     return devices->last_value = (value & lane_mask(address, size)) >> 8 * (address % 4);
 }
 
-static void write_device(void *state, uint32_t address, unsigned size, uint32_t value) {
-    Devices *devices = state;
-    uint32_t word = address & ~3U, mask = lane_mask(address, size);
-    value = value << 8 * (address % 4) & mask;
+static void write_device(Machine *machine, uint32_t address, unsigned size, uint32_t value) {
+    enum { FLIP = 1, SET, CLEAR };
+    Devices *devices = machine->device_state;
+    unsigned operation = atomic_operation(devices, address);
+    uint32_t word = (address & ~3U) - (operation << 12), mask = lane_mask(address, size);
     uint32_t aliased = aliased_register(devices, word);
+    value = value << 8 * (address % 4) & mask;
     if (aliased) {
         mask = 1U << word / 4 % 32;
         value = value & 1 ? mask : 0;
         word = aliased;
+    } else if (operation) {
+        mask = value;
+        value &= operation == SET     ? mask
+                 : operation == CLEAR ? 0
+                                      : ~register_at(devices, word)->value;
     }
-    if (core_write(devices, word, value, mask) || rp2040_write(devices, word, value))
+    if (core_write(devices, word, value, mask))
         return;
     DeviceRegister *reg = register_at(devices, word);
     reg->value = (reg->value & ~mask) | value;
+    if (devices->is_rp2040)
+        rp2040_write(machine, &devices->rp2040, word, reg->value);
     if (reg->writes++ < CONFIGURING_WRITES)
         reg->reads = 0;
 }

@@ -2,7 +2,7 @@
 #ifndef EMU_FIRMWARE_DEVICES_H
 #define EMU_FIRMWARE_DEVICES_H
 
-#include "emu/machine/state.h"
+#include "emu/firmware/rp2040/rp2040.h"
 
 enum {
     EXCEPTION_SVC = 11,
@@ -36,11 +36,8 @@ typedef struct {
 } DeviceRegister;
 
 typedef struct {
-    uint32_t dividend, divisor, quotient, remainder;
-} Divider;
-
-typedef struct {
     // Set from outside.
+    bool is_rp2040;
     uint32_t epoch;      // changes whenever the firmware gets somewhere new
     uint32_t flags;      // that an interrupt's handler finds set; else 0
     uint32_t flag_reads; // how often it has
@@ -52,7 +49,7 @@ typedef struct {
     uint32_t vector_table;
     uint32_t tick_control, tick_reload, tick_reads;
     uint32_t cycles;
-    Divider divider; // the RP2040's
+    Rp2040 rp2040;
 
     uint32_t reads, polls;             // of all registers; polls gave something made up
     uint32_t last_address, last_value; // of the last read
@@ -72,7 +69,5 @@ static inline bool devices_tick(const Devices *devices) {
 // These take words, and return false for a register that needs no model of its own.
 bool core_read(Devices *devices, uint32_t address, uint32_t *value);
 bool core_write(Devices *devices, uint32_t address, uint32_t value, uint32_t mask);
-bool rp2040_read(Devices *devices, uint32_t address, uint32_t *value);
-bool rp2040_write(Devices *devices, uint32_t address, uint32_t value);
 
 #endif

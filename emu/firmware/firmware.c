@@ -124,6 +124,8 @@ static void report(Boot *boot) {
     report_interrupts(boot, &interrupts->muted, "held back, since start-up is stuck after them");
     if (interrupts->switches)
         job_note(job, "the firmware switches tasks %u times", interrupts->switches);
+    if (attempt->has_switched_cores)
+        job_note(job, "the two cores take turns");
     const Feed *feed = &attempt->longest_feed;
     if (feed->source)
         job_note(job,
@@ -226,6 +228,7 @@ Status firmware_reach(Machine *machine, const Image *image, const ReachOptions *
     // The routine will run with nothing to interrupt, or to return to from an interrupt.
     boot->devices->active = boot->devices->flags = 0;
     boot->devices->epoch++;
+    cores_settle(&machine->cpu);
     if (guest_register(machine, THUMB_LR) >= 0xffffff00)
         guest_set_register(machine, THUMB_LR, guest_exit_address(machine) | 1);
     origins_record(boot);

@@ -137,8 +137,13 @@ static void switch_task(Boot *boot, uint32_t from, uint32_t to) {
     }
     if (slot)
         *slot = leaving;
-    boot->attempt.interrupts.switches++;
     name_author(boot);
+}
+
+// A core's task is kept under a number that is no frame's address.
+void frames_switch_core(Boot *boot) {
+    unsigned core = cores_current(&boot->machine->cpu);
+    switch_task(boot, 1 + !core, 1 + core);
 }
 
 void frames_leave_handler(Boot *boot, uint32_t saved_at) {
@@ -149,6 +154,8 @@ void frames_leave_handler(Boot *boot, uint32_t saved_at) {
     uint32_t interrupted = innermost(boot)->sp;
     pace_on_resume(boot, innermost(boot)->since);
     pop(boot, true);
-    if (interrupted != saved_at)
-        switch_task(boot, interrupted, saved_at);
+    if (interrupted == saved_at)
+        return;
+    switch_task(boot, interrupted, saved_at);
+    boot->attempt.interrupts.switches++;
 }

@@ -284,7 +284,7 @@ uint64_t machine_read_device(Machine *machine, uint64_t address, unsigned size) 
         return machine_read(machine, target, &byte, 1) ? byte >> bit & 1 : 0;
     const DeviceModel *model = machine->setup.devices;
     machine->devices_changed = true;
-    return model ? model->read(machine->device_state, (uint32_t)address, size) : 0;
+    return model ? model->read(machine, (uint32_t)address, size) : 0;
 }
 
 void machine_write_device(Machine *machine, uint64_t address, unsigned size, uint64_t value) {
@@ -300,7 +300,7 @@ void machine_write_device(Machine *machine, uint64_t address, unsigned size, uin
     const DeviceModel *model = machine->setup.devices;
     machine->devices_changed = true;
     if (model)
-        model->write(machine->device_state, (uint32_t)address, size, (uint32_t)value);
+        model->write(machine, (uint32_t)address, size, (uint32_t)value);
 }
 
 typedef enum { ACCESS_READ, ACCESS_WRITE, ACCESS_POKE } Access;

@@ -135,6 +135,8 @@ Status machine_handle(Machine *machine, Halt halt) {
             return breakpoint->handler(breakpoint->context, machine);
         return machine_refuse_instruction(machine, "traps");
     case HALT_WAIT:
+        if (machine->setup.chip.after_wait)
+            machine->setup.chip.after_wait(machine);
         // On Arm nothing is worth waiting for; x86's `hlt` is how a program gives up.
         if (machine->setup.isa != &ISA_X86_64)
             return STATUS_OK;

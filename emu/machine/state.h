@@ -48,9 +48,17 @@ typedef struct {
 // What answers in REGION_DEVICE. Its state is plain bytes, which each machine has a copy of.
 typedef struct {
     size_t state_bytes;
-    uint32_t (*read)(void *state, uint32_t address, unsigned size);
-    void (*write)(void *state, uint32_t address, unsigned size, uint32_t value);
+    uint32_t (*read)(Machine *machine, uint32_t address, unsigned size);
+    void (*write)(Machine *machine, uint32_t address, unsigned size, uint32_t value);
 } DeviceModel;
+
+// What a microcontroller's instructions do beyond the architecture. Either may be NULL.
+typedef struct {
+    // May change the operations from `first` on, of a narrow instruction that is no branch.
+    LiftOutcome (*lift)(IrBuilder *builder, size_t first, const uint8_t *code, uint64_t address);
+    // Completes an instruction that gave HALT_WAIT.
+    void (*after_wait)(Machine *machine);
+} Chip;
 
 typedef struct {
     const Isa *isa;
@@ -63,6 +71,7 @@ typedef struct {
     const DeviceModel *devices;
     const Contents *contents; // or NULL, and nothing is absent
     bool has_bit_band;
+    Chip chip;
 } Setup;
 
 // Pages of a writable region that are not all zero.

@@ -70,8 +70,13 @@ static void from_unicorn(Cpu *cpu, uc_engine *unicorn) {
 }
 
 static const RegSpan SCRATCH[] = {
-    {THUMB_R(0), 16},  {THUMB_R(12), 4}, {THUMB_LR, 4},
-    {THUMB_FLAGS, 12}, {THUMB_D(0), 64}, {THUMB_D(16), 128},
+    {THUMB_R(0), 16},
+    {THUMB_R(12), 4},
+    {THUMB_LR, 4},
+    {THUMB_FLAGS, 12},
+    {THUMB_D(0), 64},
+    {THUMB_D(16), 128},
+    {THUMB_DIVIDER, THUMB_DIVIDER_BYTES},
 };
 
 const Isa ISA_THUMB = {

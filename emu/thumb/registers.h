@@ -16,6 +16,8 @@ enum {
     THUMB_FLOAT_FLAGS = 72, // the NZCV of FPSCR
     THUMB_FPSCR = 76,       // its other bits, which lifted arithmetic neither reads nor sets
     THUMB_THREAD = 80,      // TPIDRURO, the thread pointer of Cortex-A
+    THUMB_DIVIDER = 84,     // the registers of a divider beside the core, as the RP2040 has
+    THUMB_DIVIDER_BYTES = 12,
     THUMB_VFP = 128,
     THUMB_STATE_BYTES = THUMB_VFP + 32 * 8,
 };
