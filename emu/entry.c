@@ -23,10 +23,12 @@ Status entry_apply_options(Machine *machine, const Image *image, const ReachOpti
     return STATUS_OK;
 }
 
-static Status map_file(Machine *machine, const char *path, uint64_t *address) {
+static Status map_file(Machine *machine, const ReachOptions *options, const char *path,
+                       uint64_t *address) {
     Arena *scratch = arena_child(guest_arena(machine));
     Bytes bytes;
-    TRY(file_read(scratch, path, &bytes));
+    bool is_replaced = options->replaced && strcmp(path, options->replaced) == 0;
+    TRY(file_read(scratch, is_replaced ? options->replacement : path, &bytes));
     TRY(guest_map_fresh(machine, bytes.size, REGION_ARGUMENT, "argument", address));
     guest_poke(machine, *address, bytes.data, bytes.size);
     guest_record_origin(machine, *address, bytes.size,
@@ -35,13 +37,13 @@ static Status map_file(Machine *machine, const char *path, uint64_t *address) {
     return STATUS_OK;
 }
 
-Status entry_make_argument(Machine *machine, const Image *image, const char *option,
-                           const char *text, Buffer *made) {
+Status entry_make_argument(Machine *machine, const Image *image, const ReachOptions *options,
+                           const char *option, const char *text, Buffer *made) {
     Job *job = machine_job(machine);
     uint64_t *value = &made->address;
     *made = (Buffer){0};
     if (strncmp(text, "file:", 5) == 0)
-        return map_file(machine, text + 5, value);
+        return map_file(machine, options, text + 5, value);
     if (strncmp(text, "buf:", 4) == 0 && parse_number(text + 4, &made->bytes) && made->bytes)
         return guest_map_fresh(machine, made->bytes, REGION_ARGUMENT, "argument", value);
     bool is_negative = text[0] == '-';
@@ -63,7 +65,7 @@ static Status make_arguments(Machine *machine, const Image *image, const ReachOp
                              uint64_t *values, Routine *routine) {
     for (size_t i = 0; i < options->argument_count; i++) {
         Buffer made;
-        TRY(entry_make_argument(machine, image, "--arg", options->arguments[i], &made));
+        TRY(entry_make_argument(machine, image, options, "--arg", options->arguments[i], &made));
         values[i] = made.address;
         if (i < ISA_MAX_ARGUMENTS)
             routine->sized[i] = made.bytes ? made : (Buffer){0};

@@ -37,8 +37,8 @@ Status entry_freeze_uncalled(Machine *machine, const Image *image, const ReachOp
                              uint64_t entry, Snapshot **snapshot);
 // The value of a number, a symbol, buf:BYTES or file:PATH is `made->address`. Only a buf has
 // `made->bytes`. `option` is for messages.
-Status entry_make_argument(Machine *machine, const Image *image, const char *option,
-                           const char *text, Buffer *made);
+Status entry_make_argument(Machine *machine, const Image *image, const ReachOptions *options,
+                           const char *option, const char *text, Buffer *made);
 // Room for whatever an unknown pointer argument points to. It costs nothing until it is used.
 Status entry_reserve_argument(Machine *machine, uint64_t *address);
 

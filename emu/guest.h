@@ -29,6 +29,8 @@ Status guest_reserve_fresh(Machine *machine, uint64_t size, RegionKind kind, con
                            uint64_t *base);
 // The region that holds `address`, or NULL; valid until the next mapping. Maps nothing.
 const Region *guest_region(const Machine *machine, uint64_t address);
+// Sorted by address; valid until the next mapping.
+const Region *guest_regions(const Machine *machine, size_t *count);
 // The bytes from `address` to the end of its region, or NULL. Maps nothing, and reads no device.
 const uint8_t *guest_peek(const Machine *machine, uint64_t address, size_t *available);
 // Writes even to read-only memory. False if some of it is unmapped.

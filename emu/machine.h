@@ -105,8 +105,9 @@ typedef struct {
     // random numbers.
     bool is_external;
     // Memory and registers whose values decided its outcome, in a way that nothing here describes.
-    Buffer examined[2];
-    RegSpan examined_registers[2];
+    Buffer examined[6];
+    RegSpan examined_registers[6];
+    Buffer sent; // memory that it wrote out, to a stream or a file
     // With lanes > 0 it was only result = op(a, b, c), as an IrOp has it, and no other data
     // register changed. A function of several operations is one such service for each, linked by
     // IR_JUMP.

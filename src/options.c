@@ -206,6 +206,8 @@ Texts options_files(Arena *arena, const Options *options) {
         cut_last(path, '@');
         VEC_PUSH(arena, files, path);
     }
+    VEC_EACH (word, options->words)
+        VEC_PUSH(arena, files, *word);
     VEC_EACH (argument, options->arguments)
         if (strncmp(*argument, "file:", 5) == 0)
             VEC_PUSH(arena, files, *argument + 5);
@@ -222,14 +224,10 @@ void options_replace_file(Arena *arena, ImageOptions *image, ReachOptions *reach
             loads[i] = arena_printf(arena, "%s@%s", replacement, address);
     }
     image->loads = loads;
-    const char **arguments =
-        arena_copy(arena, reach->arguments, reach->argument_count, sizeof *arguments);
-    for (size_t i = 0; i < reach->argument_count; i++)
-        if (strcmp(arguments[i], arena_printf(arena, "file:%s", path)) == 0)
-            arguments[i] = arena_printf(arena, "file:%s", replacement);
-    reach->arguments = arguments;
     if (reach->params && strcmp(reach->params, path) == 0)
         reach->params = replacement;
+    reach->replaced = path;
+    reach->replacement = replacement;
 }
 
 static bool resolve_place(const char *place, const Image *image, const Snapshot *snapshot,

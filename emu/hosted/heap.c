@@ -125,30 +125,33 @@ static Status release(Service *service) {
     return STATUS_OK;
 }
 
-static Status map_pages(Service *service) {
-    enum { ANONYMOUS = 0x20 };
-    uint64_t pages =
-        service->arguments[3] & ANONYMOUS ? heap_map(service, service->arguments[1]) : 0;
-    service->result = pages ? pages : UINT64_MAX;
+static Status measure(Service *service) {
+    uint64_t bytes = block_bytes(service, service->arguments[0]);
+    service->result = bytes == NO_ADDRESS ? 0 : bytes;
     return STATUS_OK;
 }
 
+// For "new" or "delete", alone or for an array, with a size_t of either width or none.
+#define OPERATOR(one, many, rest) "_Z" one rest " _Z" many rest " "
+#define NEW_WITH(rest) OPERATOR("nwm", "nam", rest) OPERATOR("nwj", "naj", rest)
+#define DELETE_WITH(rest)                                                                          \
+    OPERATOR("dlPv", "daPv", rest) OPERATOR("dlPvm", "daPvm", rest) OPERATOR("dlPvj", "daPvj", rest)
+#define ALIGNED "St11align_val_t"
+#define NO_THROW "RKSt9nothrow_t"
+
 const ServiceRow HEAP_SERVICES[] = {
-    {"malloc _Znwm _Znam _Znwj _Znaj _ZnwmRKSt9nothrow_t _ZnamRKSt9nothrow_t _ZnwjRKSt9nothrow_t "
-     "_ZnajRKSt9nothrow_t __cxa_allocate_exception",
-     allocate, 0},
-    {"valloc", allocate, GUEST_PAGE_BYTES},
-    {"_ZnwmSt11align_val_t _ZnamSt11align_val_t _ZnwjSt11align_val_t _ZnajSt11align_val_t",
-     allocate_aligned, 0},
+    {NEW_WITH("") NEW_WITH(NO_THROW) "malloc __cxa_allocate_exception", allocate, 0},
+    {"valloc pvalloc", allocate, GUEST_PAGE_BYTES},
+    {NEW_WITH(ALIGNED) NEW_WITH(ALIGNED NO_THROW), allocate_aligned, 0},
     {"aligned_alloc memalign", allocate_aligned, 1},
     {"calloc", allocate_zeros, 0},
     {"posix_memalign", allocate_into, 0},
     {"_ZNSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEE9_M_createERmm", allocate_characters, 0},
     {"realloc", reallocate, 0},
-    {"free _ZdlPv _ZdaPv _ZdlPvm _ZdaPvm _ZdlPvj _ZdaPvj _ZdlPvSt11align_val_t "
-     "_ZdaPvSt11align_val_t _ZdlPvmSt11align_val_t _ZdaPvmSt11align_val_t",
+    {DELETE_WITH("") DELETE_WITH(NO_THROW) DELETE_WITH(ALIGNED)
+         DELETE_WITH(ALIGNED NO_THROW) "free",
      release, 0},
-    {"mmap mmap64", map_pages, 0},
-    {"munmap mprotect madvise mlock mlockall mallopt", service_constant, 0},
+    {"malloc_usable_size", measure, 0},
+    {"mlock munlock mlockall mallopt malloc_trim", service_constant, 0},
     {0},
 };

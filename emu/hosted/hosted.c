@@ -2,6 +2,7 @@
 #include "emu/hosted/hosted.h"
 
 #include "emu/entry.h"
+#include "emu/hosted/io/origins.h"
 #include "emu/hosted/sequence.h"
 #include "emu/tvm/module.h"
 
@@ -25,7 +26,9 @@ Status hosted_run(Machine *machine, const Image *image, const ReachOptions *opti
     TRY(sequence_run_constructors(&sequence));
     Status status = sequence_run_body(&sequence);
     const ProcessState *state = process_state(sequence.process, machine);
-    return status == STATUS_FAILED && state && state->has_exited ? STATUS_OK : status;
+    if (status != STATUS_FAILED || !state)
+        return status;
+    return state->has_exited && !(state->exit_status && *state->refused_path) ? STATUS_OK : status;
 }
 
 static Status reach_entry(Sequence *sequence, Snapshot **snapshot) {
@@ -46,6 +49,7 @@ static Status reach_entry(Sequence *sequence, Snapshot **snapshot) {
     for (size_t i = 0; i < options.argument_count; i++)
         TRY(sequence_substitute(sequence, &arguments[i]));
     options.arguments = arguments;
+    TRY(origins_record_files(sequence->process, machine));
     status = sequence->has_stopped ? STATUS_OK : STATUS_FAILED;
     if (status == STATUS_FAILED && !options.argument_count)
         status = entry_run_from_call_site(machine, image, sequence->stop);

@@ -12,8 +12,9 @@ Status hosted_place_object(Arena *arena, Image *image);
 bool hosted_needs_no_entry(const Image *image);
 
 // Loads the image into a fresh machine, and runs its constructors and then the program or the calls
-// of the options, to their end. A program that exits has succeeded, whatever its status. After
-// STATUS_FAILED the machine is as far as it got. The entry and its arguments are not used.
+// of the options, to their end. A program that exits has succeeded, unless it does so with an error
+// and was refused a file. After STATUS_FAILED the machine is as far as it got. The entry and its
+// arguments are not used.
 Status hosted_run(Machine *machine, const Image *image, const ReachOptions *options);
 
 // `reach`, for an image that is hosted.

@@ -1,11 +1,12 @@
 // Binds imported names to services, and dispatches calls of them.
 #include "emu/hosted/service.h"
 
-enum { IMPORT_BYTES = IMPORT_STEPS * IMPORT_STEP_BYTES };
+enum { IMPORT_BYTES = IMPORT_STEPS * IMPORT_STEP_BYTES, LATER_STEP = IMPORT_STEPS - 1 };
 
-static const ServiceRow *const TABLES[] = {STRING_SERVICES,    HEAP_SERVICES,   STDIO_SERVICES,
-                                           RUNTIME_SERVICES,   THREAD_SERVICES, LIBM_SERVICES,
-                                           CONTAINER_SERVICES, TVM_SERVICES};
+static const ServiceRow *const TABLES[] = {
+    STRING_SERVICES, HEAP_SERVICES,      STDIO_SERVICES,  RUNTIME_SERVICES, THREAD_SERVICES,
+    LIBM_SERVICES,   CONTAINER_SERVICES, TVM_SERVICES,    SCAN_SERVICES,    FORMAT_SERVICES,
+    OPTION_SERVICES, SORT_SERVICES,      LOCALE_SERVICES, WIDE_SERVICES,    OPENMP_SERVICES};
 
 bool names_include(const char *names, const char *name) {
     size_t wanted = strlen(name);
@@ -27,7 +28,9 @@ static bool look_up(const Process *process, Import *import) {
                 import->row = row;
                 return true;
             }
-    return false;
+    import->row = system_call_named(import->name);
+    import->sets_errno = true;
+    return import->row;
 }
 
 bool import_is_known(const Process *process, const char *name) {
@@ -82,6 +85,36 @@ static void compute(const Import *import, unsigned step, Machine *machine, Servi
     }
 }
 
+static void put_later(Service *service) {
+    LaterPuts *later = &service->state->later;
+    later->count = MIN(later->count, MAX_LATER_PUTS);
+    if (later->count) {
+        const __typeof__(*later->puts) *put = &later->puts[--later->count];
+        service_put(service, put->address, (unsigned)MIN(put->bytes, 8), put->value);
+    }
+    service->result = later->result;
+    if (later->next_pc) {
+        machine_cpu(service->machine)->pc = later->next_pc;
+        service->effect->flow = IR_JUMP;
+    }
+}
+
+static Status run_row(const Import *import, Service *service) {
+    service->variant = import->row->variant;
+    service->state->later.count = 0;
+    for (unsigned i = 0; i < COUNT_OF(service->arguments); i++)
+        service->arguments[i] = guest_argument(service->machine, i);
+    TRY(import->row->run(service));
+    if (import->sets_errno && -service->result - 1 < GUEST_LAST_ERROR) {
+        service->state->error_number = -service->result;
+        service->result = UINT64_MAX;
+    }
+    service->state->later.result = service->result;
+    service->state->later.next_pc =
+        service->effect->flow == IR_RETURN ? 0 : machine_cpu(service->machine)->pc;
+    return STATUS_OK;
+}
+
 Status import_serve(const void *context, Machine *machine, ServiceEffect *effect) {
     const Process *process = context;
     uint64_t pc = machine_cpu(machine)->pc, offset = pc - process->import_area;
@@ -99,12 +132,16 @@ Status import_serve(const void *context, Machine *machine, ServiceEffect *effect
     Service service;
     TRY(service_begin(process, machine, effect, import->name, &service));
     service.step = step;
-    service.variant = import->row->variant;
-    for (unsigned i = 0; i < COUNT_OF(service.arguments); i++)
-        service.arguments[i] = guest_argument(machine, i);
-    TRY(import->row->run(&service));
+    if (step == LATER_STEP)
+        put_later(&service);
+    else
+        TRY(run_row(import, &service));
     TRY(service_check(&service));
-    if (effect->flow == IR_RETURN)
+    if (service.state->later.count) {
+        machine_cpu(machine)->pc = pc - offset % IMPORT_BYTES + LATER_STEP * IMPORT_STEP_BYTES;
+        effect->flow = IR_JUMP;
+    } else if (effect->flow == IR_RETURN) {
         guest_return(machine, service.result);
+    }
     return STATUS_OK;
 }

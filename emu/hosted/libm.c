@@ -44,8 +44,7 @@ static int exponent_argument(Service *service) {
 
 static Status give_float(Service *service, double value) {
     unsigned size = (unsigned)service->variant;
-    store_bits(float_bytes(service, 0), size, bits_from_real(value, size));
-    service->result = guest_register(service->machine, service->process->isa->results[0]);
+    service_give_real(service, size, bits_from_real(value, size));
     return STATUS_OK;
 }
 
@@ -77,8 +76,8 @@ static Status split(Service *service) {
 static Status sine_and_cosine(Service *service) {
     unsigned size = (unsigned)service->variant;
     double x = float_argument(service, 0);
-    service_store(service, integer_argument(service, 0), size, bits_from_real(sin(x), size));
-    service_put(service, integer_argument(service, 1), size, bits_from_real(cos(x), size));
+    service_put(service, integer_argument(service, 0), size, bits_from_real(sin(x), size));
+    service_put_later(service, integer_argument(service, 1), size, bits_from_real(cos(x), size));
     return STATUS_OK;
 }
 

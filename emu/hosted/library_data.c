@@ -1,10 +1,15 @@
 #include "emu/hosted/library_data.h"
 
-#include "emu/hosted/service.h"
+#include "emu/hosted/io/text.h"
 
-// A stream is nothing but pointers to ONES. Inlined iostream code then finds a zero offset to the
-// base class just below ONES, and a character table that is ready within it.
+// A C++ stream is nothing but pointers to ONES. Inlined iostream code then finds a zero offset to
+// the base class just below ONES, and a character table that is ready within it.
 enum {
+    STANDARD_STREAMS = 0, // three slots
+    SLOT_BYTES = 8,
+    OPTION_INDEX = 3 * SLOT_BYTES,
+    OPTION_VALUE = 4 * SLOT_BYTES,
+    OPTION_ERRORS = 5 * SLOT_BYTES,
     VARIABLES = LIBRARY_OBJECT_BYTES,
     STREAM = 2 * LIBRARY_OBJECT_BYTES,
     ONES = 4 * LIBRARY_OBJECT_BYTES,
@@ -14,8 +19,15 @@ static const struct {
     const char *names;
     unsigned offset;
 } SYMBOLS[] = {
-    {"stdin stdout stderr __sF _impure_ptr _ZSt4cout _ZSt4cerr _ZSt4clog _ZSt3cin", STREAM},
-    {"__stack_chk_guard environ __environ __dso_handle __libc_single_threaded", VARIABLES},
+    {"stdin", STANDARD_STREAMS},
+    {"stdout", STANDARD_STREAMS + SLOT_BYTES},
+    {"stderr", STANDARD_STREAMS + 2 * SLOT_BYTES},
+    {"optind", OPTION_INDEX},
+    {"optarg", OPTION_VALUE},
+    {"opterr optopt", OPTION_ERRORS},
+    {"__sF _impure_ptr _ZSt4cout _ZSt4cerr _ZSt4clog _ZSt3cin", STREAM},
+    {"__stack_chk_guard environ __environ __dso_handle __libc_single_threaded _ZSt7nothrow",
+     VARIABLES},
 };
 
 static const struct {
@@ -44,6 +56,10 @@ Status library_data_fill(const Process *process, Machine *machine) {
     for (unsigned at = 0; at < LIBRARY_OBJECT_BYTES; at += word)
         store_bits(bytes + STREAM + at, word, process->library + ONES);
     memset(bytes + ONES, 1, LIBRARY_OBJECT_BYTES);
+    for (unsigned i = 0; i < 3; i++)
+        store_bits(bytes + STANDARD_STREAMS + i * SLOT_BYTES, word, stream_address(process, i));
+    bytes[OPTION_INDEX] = 1;
+    locale_fill(bytes + GUEST_PAGE_BYTES, library_locale(process), word);
     guest_poke(machine, process->library, bytes, sizeof bytes);
     return STATUS_OK;
 }
@@ -55,6 +71,16 @@ uint64_t library_data_find(const Process *process, const char *name) {
     if (strcmp(name, "__aeabi_read_tp") == 0)
         return code_address(process) | process->isa->code_tag;
     return strcmp(name, "_GLOBAL_OFFSET_TABLE_") == 0 ? process->got.address : 0;
+}
+
+uint64_t library_variable(const Process *process, const char *name) {
+    uint64_t address;
+    return process_find_symbol(process, name, &address) ? address
+                                                        : library_data_find(process, name);
+}
+
+uint64_t library_locale(const Process *process) {
+    return process->library + GUEST_PAGE_BYTES;
 }
 
 uint64_t library_tls_resolver(const Process *process) {

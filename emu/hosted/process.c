@@ -1,4 +1,6 @@
 // Lays out the address space, and starts the process as Linux and its dynamic loader would.
+#include "emu/hosted/io/descriptors.h"
+#include "emu/hosted/io/origins.h"
 #include "emu/hosted/library_data.h"
 #include "emu/hosted/service.h"
 
@@ -53,6 +55,7 @@ static Status lay_out(Process *process, Machine *machine, uint64_t cursor) {
     process->system_entry = runtime.address + MIB(1) - GUEST_PAGE_BYTES;
     process->state = runtime.address + MIB(1);
     process->library = process->state + GUEST_PAGE_BYTES;
+    process->file_tables = process->state + MIB(1) - FILE_TABLES_BYTES;
     process->got = (ElfRange){runtime.address + MIB(2), MIB(1)};
     process->driver_area = (ElfRange){runtime.address + MIB(3), MIB(1)};
     process->absent_data = next_space(&cursor, MIB(is_wide ? 512 : 128));
@@ -65,6 +68,7 @@ static Status lay_out(Process *process, Machine *machine, uint64_t cursor) {
         uint64_t chunk;
         const char *name;
     } spaces[] = {{process->got, 1 << 16, "offset table"},
+                  {{process->file_tables, FILE_TABLES_BYTES}, 1 << 16, "C library"},
                   {process->absent_data, MIB(1), "undefined data"},
                   {process->program_break, MIB(2), "heap"},
                   {process->stack, MIB(2), "stack"},
@@ -168,7 +172,9 @@ Status process_create(Machine *machine, const Image *image, const ReachOptions *
     Process *process = *created = NEW(guest_arena(machine), Process);
     process->image = image;
     process->isa = image->isa;
+    process->file_log = origins_create(guest_arena(machine));
     uint64_t end = 0;
+    TRY(sandbox_create(guest_arena(machine), options, &process->sandbox));
     TRY(elf_file_read(guest_arena(machine), image, &process->file));
     TRY(map_segments(image, machine, &end));
     TRY(lay_out(process, machine, MAX(end, process->file.import_area + IMPORT_AREA_BYTES)));

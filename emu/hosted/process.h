@@ -4,9 +4,28 @@
 
 #include "emu/guest.h"
 #include "emu/hosted/elf_file.h"
-#include "emu/reach.h"
+#include "emu/hosted/io/sandbox.h"
 
-enum { HEAP_CLASSES = 160, THREAD_KEYS = 128, ERROR_TEXT_BYTES = 320 };
+enum { HEAP_CLASSES = 160, THREAD_KEYS = 128, ERROR_TEXT_BYTES = 320, MAX_LATER_PUTS = 4 };
+
+// What a service has yet to write, one step for each, and what it then does.
+typedef struct {
+    struct {
+        uint64_t address, bytes, value;
+    } puts[MAX_LATER_PUTS];
+    uint64_t count, result;
+    uint64_t next_pc; // 0 to return the result
+} LaterPuts;
+
+// How far a scanf has got.
+typedef struct {
+    uint64_t format_at, taken, targets, assigned;
+} ScanProgress;
+
+// What OpenMP has left to hand out.
+typedef struct {
+    uint64_t lower, upper, step, has_work;
+} SharedLoop;
 
 // All that the services remember. It is a page of guest memory, so a restore rewinds it and
 // nothing in it can be trusted.
@@ -14,7 +33,11 @@ typedef struct {
     uint64_t heap_top, mappings_bottom, program_break;
     uint64_t free_blocks[HEAP_CLASSES];
     uint64_t clock, random, bytes_fed, files_refused, error_number;
-    uint64_t has_exited;
+    uint64_t has_exited, exit_status, file_count, option_offset, next_token;
+    char refused_path[160];
+    LaterPuts later;
+    ScanProgress scan;
+    SharedLoop loop, sections;
     uint64_t system_return; // where the system call that is being served goes on
     uint64_t key_count, keys[THREAD_KEYS];
     uint64_t tvm_symbols;                 // a list of those that a system library registered
@@ -23,6 +46,7 @@ typedef struct {
 } ProcessState;
 
 typedef struct Import Import;
+typedef struct FileLog FileLog;
 
 // Read-only once the machine is frozen.
 typedef struct {
@@ -31,8 +55,11 @@ typedef struct {
     ElfFile file;
     VEC(Import) imports;
     uint64_t import_area, start_main, system_entry;
-    uint64_t state;   // the address of the ProcessState
-    uint64_t library; // the C library's variables
+    uint64_t state;       // the address of the ProcessState
+    uint64_t library;     // the C library's variables
+    uint64_t file_tables; // the descriptors, and then the files
+    Sandbox sandbox;
+    FileLog *file_log;
     uint64_t tls_block, thread_pointer;
     ElfRange driver_area; // unmapped, for the routine that calls a TVM module's kernels
     ElfRange got, absent_data, program_break, stack, heap;

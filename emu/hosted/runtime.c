@@ -9,6 +9,8 @@ static Status start_main(Service *service) {
     if (service->step) {
         service_resume(service);
         service->state->has_exited = true;
+        service->state->exit_status =
+            (uint8_t)guest_register(service->machine, service->process->isa->results[0]);
         return job_fail(machine_job(service->machine), STATUS_FAILED, "main returns");
     }
     service_call(service, service->arguments[service->variant], service->process->main_arguments,
@@ -17,14 +19,14 @@ static Status start_main(Service *service) {
 }
 
 // A millisecond passes whenever the guest looks, so waiting for a time comes to an end.
-static uint64_t tick(Service *service) {
+uint64_t clock_tick(Service *service) {
     service->effect->is_external = true;
     return service->state->clock += NANOSECONDS / 1000;
 }
 
 void clock_store(Service *service, uint64_t address, uint64_t per_second) {
     unsigned word = service->process->isa->pointer_bytes;
-    uint64_t now = tick(service);
+    uint64_t now = clock_tick(service);
     service_fill(service, address, 0, 2 * word);
     service_store(service, address, word, now / NANOSECONDS);
     service_store(service, address + word, word, now % NANOSECONDS / (NANOSECONDS / per_second));
@@ -32,17 +34,7 @@ void clock_store(Service *service, uint64_t address, uint64_t per_second) {
 
 // The variant is the number of ticks in a second.
 static Status count_time(Service *service) {
-    service->result = tick(service) / (NANOSECONDS / (uint64_t)service->variant);
-    return STATUS_OK;
-}
-
-static Status store_timespec(Service *service) {
-    clock_store(service, service->arguments[1], NANOSECONDS);
-    return STATUS_OK;
-}
-
-static Status store_timeval(Service *service) {
-    clock_store(service, service->arguments[0], NANOSECONDS / 1000);
+    service->result = clock_tick(service) / (NANOSECONDS / (uint64_t)service->variant);
     return STATUS_OK;
 }
 
@@ -51,6 +43,12 @@ static Status draw_random(Service *service) {
     service->result = random_next(&random) >> 33;
     service->state->random = random.state;
     service->effect->is_external = true;
+    return STATUS_OK;
+}
+
+static Status draw_fraction(Service *service) {
+    TRY(draw_random(service));
+    service_give_real(service, 8, bits_from_real((double)service->result * 0x1p-31, 8));
     return STATUS_OK;
 }
 
@@ -73,22 +71,23 @@ const ServiceRow RUNTIME_SERVICES[] = {
     {"abort raise __assert __assert_fail __assert_func __stack_chk_fail "
      "__chk_fail __cxa_throw __cxa_pure_virtual __cxa_throw_bad_array_new_length _Unwind_Resume "
      "_ZSt9terminatev _ZSt17__throw_bad_allocv _ZSt20__throw_length_errorPKc "
-     "_ZSt19__throw_logic_errorPKc _ZSt24__throw_out_of_range_fmtPKcz",
+     "_ZSt19__throw_logic_errorPKc _ZSt16__throw_bad_castv _ZSt28__throw_bad_array_new_lengthv "
+     "_ZSt24__throw_invalid_argumentPKc _ZSt20__throw_out_of_rangePKc "
+     "_ZSt24__throw_out_of_range_fmtPKcz",
      service_abort, 0},
     {"atexit __cxa_atexit __aeabi_atexit __cxa_thread_atexit __cxa_finalize getenv secure_getenv "
-     "getauxval setlocale signal sigaction srand srandom sleep usleep nanosleep _setjmp setjmp",
+     "getauxval signal sigaction sigemptyset sigaddset sigprocmask srand srandom srand48 sleep "
+     "usleep _setjmp setjmp __sigsetjmp __cxa_thread_atexit_impl getuid geteuid fegetround",
      service_constant, 0},
-    {"getpid get_nprocs", service_constant, 1},
-    {"getopt getopt_long", service_constant, -1},
+    {"get_nprocs get_nprocs_conf", service_constant, 1},
     {"getpagesize", service_constant, GUEST_PAGE_BYTES},
     {"sysconf", configuration, 0},
     {"time", count_time, 1},
     {"clock", count_time, NANOSECONDS / 1000},
     {"_ZNSt6chrono3_V212steady_clock3nowEv _ZNSt6chrono3_V212system_clock3nowEv", count_time,
      NANOSECONDS},
-    {"clock_gettime", store_timespec, 0},
-    {"gettimeofday", store_timeval, 0},
-    {"rand random lrand48", draw_random, 0},
+    {"rand rand_r random lrand48 arc4random", draw_random, 0},
+    {"drand48", draw_fraction, 0},
     {"__errno_location __errno", point_to_state, offsetof(ProcessState, error_number)},
     {"strerror dlerror", point_to_state, sizeof(ProcessState)}, // empty text
     {0},

@@ -2,6 +2,7 @@
 
 #include "base/random.h"
 #include "emu/entry.h"
+#include "emu/hosted/io/descriptors.h"
 
 #include <inttypes.h>
 
@@ -104,7 +105,8 @@ static Status make_argument(Sequence *sequence, const char *text, uint64_t *valu
     Machine *machine = sequence->machine;
     Buffer made;
     TRY(sequence_substitute(sequence, &text));
-    TRY(entry_make_argument(machine, sequence->process->image, "--call", text, &made));
+    TRY(entry_make_argument(machine, sequence->process->image, sequence->options, "--call", text,
+                            &made));
     *value = made.address;
     if (!made.bytes)
         return STATUS_OK;
@@ -151,7 +153,7 @@ static Status prepare_for_calls(const Sequence *sequence) {
     return guest_run_until(sequence->machine, main->address, 0, CONSTRUCTOR_INSTRUCTIONS);
 }
 
-Status sequence_run_body(Sequence *sequence) {
+static Status run_body(Sequence *sequence) {
     const ReachOptions *options = sequence->options;
     if (sequence->has_stopped)
         return STATUS_OK;
@@ -163,4 +165,11 @@ Status sequence_run_body(Sequence *sequence) {
     for (size_t i = 0; i < options->call_count && !sequence->has_stopped; i++)
         TRY(run_call(sequence, options->calls[i]));
     return STATUS_OK;
+}
+
+Status sequence_run_body(Sequence *sequence) {
+    Status status = run_body(sequence);
+    if (status == STATUS_FAILED)
+        files_explain_failure(sequence->process, sequence->machine);
+    return status;
 }

@@ -48,6 +48,7 @@ Status service_abort(Service *service) {
 
 Status service_exit(Service *service) {
     service->state->has_exited = true;
+    service->state->exit_status = (uint8_t)service->arguments[0];
     return service_abort(service);
 }
 
@@ -56,7 +57,7 @@ static void note_access(Service *service, bool succeeded, uint64_t address) {
         service->fault = MIN(address, NO_ADDRESS - 1);
 }
 
-static void read_bytes(Service *service, uint64_t address, void *bytes, size_t count) {
+void service_read(Service *service, uint64_t address, void *bytes, size_t count) {
     if (service->fault == NO_ADDRESS)
         note_access(service, machine_read(service->machine, address, bytes, count), address);
 }
@@ -68,7 +69,7 @@ static void write_bytes(Service *service, uint64_t address, const void *bytes, s
 
 uint64_t service_load(Service *service, uint64_t address, unsigned bytes) {
     uint64_t value = 0;
-    read_bytes(service, address, &value, bytes);
+    service_read(service, address, &value, bytes);
     return value;
 }
 
@@ -87,6 +88,17 @@ void service_put(Service *service, uint64_t address, unsigned bytes, uint64_t va
     report_write(service, address, NO_ADDRESS, bytes);
 }
 
+void service_write(Service *service, uint64_t to, const void *bytes, size_t count) {
+    write_bytes(service, to, bytes, count);
+    report_write(service, to, NO_ADDRESS, count);
+}
+
+void service_put_later(Service *service, uint64_t address, unsigned bytes, uint64_t value) {
+    LaterPuts *later = &service->state->later;
+    later->puts[later->count++ % MAX_LATER_PUTS] =
+        (__typeof__(*later->puts)){address, bytes, value};
+}
+
 void service_fill(Service *service, uint64_t to, uint8_t byte, uint64_t bytes) {
     uint8_t chunk[GUEST_PAGE_BYTES];
     memset(chunk, byte, MIN(bytes, sizeof chunk));
@@ -101,22 +113,42 @@ void service_move(Service *service, uint64_t to, uint64_t from, uint64_t bytes) 
     for (uint64_t done = 0; done < bytes && service->fault == NO_ADDRESS; done += sizeof chunk) {
         uint64_t count = MIN(bytes - done, sizeof chunk);
         uint64_t at = backwards ? bytes - done - count : done;
-        read_bytes(service, from + at, chunk, count);
+        service_read(service, from + at, chunk, count);
         write_bytes(service, to + at, chunk, count);
     }
     report_write(service, to, from, bytes);
 }
 
-uint8_t service_examine(Service *service, unsigned array, uint64_t address) {
-    Buffer *range = &service->effect->examined[array];
+static void widen(Buffer *range, uint64_t address, uint64_t bytes) {
     uint64_t first = range->bytes ? MIN(range->address, address) : address;
-    *range = (Buffer){first, MAX(range->address + range->bytes, address + 1) - first, ELEMENT_U8};
+    *range =
+        (Buffer){first, MAX(range->address + range->bytes, address + bytes) - first, ELEMENT_U8};
+}
+
+uint8_t service_examine(Service *service, unsigned array, uint64_t address) {
+    widen(&service->effect->examined[array], address, 1);
     return (uint8_t)service_load(service, address, 1);
 }
 
+// When the entries run out, the last covers more than was examined, and never less.
+void service_examine_range(Service *service, uint64_t address, uint64_t bytes) {
+    enum { ARRAYS = 2 };
+    Buffer *range = service->effect->examined + ARRAYS;
+    const Buffer *last = service->effect->examined + COUNT_OF(service->effect->examined) - 1;
+    while (range < last && range->bytes && address - range->address > range->bytes)
+        range++;
+    if (bytes)
+        widen(range, address, bytes);
+}
+
 void service_examine_register(Service *service, IrReg reg, unsigned bytes) {
-    RegSpan *spans = service->effect->examined_registers;
-    spans[spans[0].bytes != 0] = (RegSpan){reg, (uint16_t)bytes};
+    RegSpan *span = service->effect->examined_registers;
+    const RegSpan *last = span + COUNT_OF(service->effect->examined_registers) - 1;
+    while (span < last && span->bytes && span->reg != reg)
+        span++;
+    Buffer range = {span->reg, span->bytes, ELEMENT_U8};
+    widen(&range, reg, bytes);
+    *span = (RegSpan){(IrReg)range.address, (uint16_t)range.bytes};
 }
 
 uint64_t service_length(Service *service, uint64_t text, uint64_t limit) {
@@ -126,8 +158,18 @@ uint64_t service_length(Service *service, uint64_t text, uint64_t limit) {
     return length;
 }
 
-// Where a callee finds its first argument that is not in a register.
-static uint64_t stacked_arguments(const Service *service) {
+void service_give_real(Service *service, unsigned size, uint64_t bits) {
+    Cpu *cpu = machine_cpu(service->machine);
+    store_bits(cpu->file + math_float_register(service->process, size, 0), size, bits);
+    service->result = guest_register(service->machine, service->process->isa->results[0]);
+}
+
+void service_go_to_step(Service *service, unsigned step) {
+    machine_cpu(service->machine)->pc += ((uint64_t)step - service->step) * IMPORT_STEP_BYTES;
+    service->effect->flow = IR_JUMP;
+}
+
+uint64_t service_stacked_arguments(const Service *service) {
     const Isa *isa = service->process->isa;
     return guest_register(service->machine, isa->sp) +
            (isa->link == ISA_NO_REG ? isa->pointer_bytes : 0);
@@ -137,9 +179,9 @@ void service_jump(Service *service, uint64_t function, const uint64_t *arguments
     const Isa *isa = service->process->isa;
     for (unsigned i = 0; i < count; i++)
         note_access(service, guest_set_argument(service->machine, i, arguments[i]),
-                    stacked_arguments(service));
+                    service_stacked_arguments(service));
     if (count > isa->argument_count)
-        report_write(service, stacked_arguments(service), NO_ADDRESS,
+        report_write(service, service_stacked_arguments(service), NO_ADDRESS,
                      (count - isa->argument_count) * isa->pointer_bytes);
     machine_cpu(service->machine)->pc = function & isa->code_mask;
     service->effect->flow = IR_JUMP;

@@ -4,10 +4,24 @@
 
 #include "emu/hosted/process.h"
 
-// An import has this many addresses: its entry, and places to go on from.
+// An import has this many addresses: its entry, and places to go on from. The last is for
+// service_put_later.
 enum { IMPORT_STEPS = 8, IMPORT_STEP_BYTES = 4 };
 // Linux's, on all three ISAs.
-enum { GUEST_ENOENT = 2, GUEST_EBADF = 9, GUEST_ENOMEM = 12, GUEST_EACCES = 13, GUEST_ENOSYS = 38 };
+enum {
+    GUEST_ENOENT = 2,
+    GUEST_EBADF = 9,
+    GUEST_ENOMEM = 12,
+    GUEST_EACCES = 13,
+    GUEST_EISDIR = 21,
+    GUEST_EINVAL = 22,
+    GUEST_EMFILE = 24,
+    GUEST_ENOTTY = 25,
+    GUEST_ENOSPC = 28,
+    GUEST_ESPIPE = 29,
+    GUEST_ENOSYS = 38,
+    GUEST_LAST_ERROR = 4095
+};
 
 typedef __typeof__(((ServiceEffect *)0)->math) MathStep;
 
@@ -34,12 +48,17 @@ typedef struct {
 struct Import {
     const char *name;
     const ServiceRow *row; // NULL for arithmetic, and for a function that is not known
+    bool sets_errno;       // its row is a system call, whose errors are negative results
     MathStep math[IMPORT_STEPS];
     unsigned math_steps;
 };
 
 extern const ServiceRow STRING_SERVICES[], HEAP_SERVICES[], STDIO_SERVICES[], RUNTIME_SERVICES[],
-    THREAD_SERVICES[], LIBM_SERVICES[], CONTAINER_SERVICES[], TVM_SERVICES[];
+    THREAD_SERVICES[], LIBM_SERVICES[], CONTAINER_SERVICES[], TVM_SERVICES[], SCAN_SERVICES[],
+    FORMAT_SERVICES[], OPTION_SERVICES[], SORT_SERVICES[], LOCALE_SERVICES[], WIDE_SERVICES[],
+    OPENMP_SERVICES[];
+// The system call that the C library has this function for, or NULL.
+const ServiceRow *system_call_named(const char *name);
 
 bool names_include(const char *names, const char *name);
 bool import_is_known(const Process *process, const char *name);
@@ -61,7 +80,7 @@ Status service_check(const Service *service);
 // Returns the variant, and so serves every function that need do nothing.
 Status service_constant(Service *service);
 Status service_first_argument(Service *service);
-// The program is over, in good order.
+// The program is over, in good order, with its first argument as its status.
 Status service_exit(Service *service);
 // The guest gave up.
 Status service_abort(Service *service);
@@ -69,17 +88,29 @@ Status service_abort(Service *service);
 // Accesses. After a fault they do nothing, and reads give zeros.
 uint64_t service_load(Service *service, uint64_t address, unsigned bytes);
 void service_store(Service *service, uint64_t address, unsigned bytes, uint64_t value);
-// These three are the call's one effect on memory that the guest may go on to read.
+void service_read(Service *service, uint64_t address, void *bytes, size_t count);
+// These four are the step's one effect on memory that the guest may go on to read...
+void service_write(Service *service, uint64_t to, const void *bytes, size_t count);
 void service_put(Service *service, uint64_t address, unsigned bytes, uint64_t value);
 void service_fill(Service *service, uint64_t to, uint8_t byte, uint64_t bytes);
 void service_move(Service *service, uint64_t to, uint64_t from, uint64_t bytes);
+// ...and this is a further one, which takes a step of its own once the service has run.
+void service_put_later(Service *service, uint64_t address, unsigned bytes, uint64_t value);
 // A byte of the first or second array whose contents decide what the call does.
 uint8_t service_examine(Service *service, unsigned array, uint64_t address);
-// Likewise a value in a register.
+// Likewise any further memory, and a value in a register.
+void service_examine_range(Service *service, uint64_t address, uint64_t bytes);
 void service_examine_register(Service *service, IrReg reg, unsigned bytes);
 // Of a string, which is examined as the first array.
 uint64_t service_length(Service *service, uint64_t text, uint64_t limit);
 
+// Makes a float of this size the result.
+void service_give_real(Service *service, unsigned size, uint64_t bits);
+// Where the first argument that is not in a register lies.
+uint64_t service_stacked_arguments(const Service *service);
+
+// Runs the import again, at this step.
+void service_go_to_step(Service *service, unsigned step);
 // Goes on in a guest function, which returns to the service's caller.
 void service_jump(Service *service, uint64_t function, const uint64_t *arguments, size_t count);
 // Calls a guest function, which returns to the service's next step...
@@ -92,10 +123,8 @@ uint64_t heap_allocate(Service *service, uint64_t bytes, uint64_t alignment);
 void heap_free(Service *service, uint64_t block);
 // Pages that have never been used, or 0.
 uint64_t heap_map(Service *service, uint64_t bytes);
-// Gives up to `bytes` of standard input, which is a finite run of zeros. Returns how many.
-uint64_t stdio_feed(Service *service, uint64_t to, uint64_t bytes);
-// Tells the user, during start-up, of a file that the guest wants.
-void stdio_note_refused(Service *service, uint64_t path);
+// The time in nanoseconds.
+uint64_t clock_tick(Service *service);
 // Stores a timespec or a timeval, whose second field counts `per_second`.
 void clock_store(Service *service, uint64_t address, uint64_t per_second);
 

@@ -1,7 +1,14 @@
-// <string.h>, and numbers from text.
+// <string.h>.
 #include "emu/hosted/service.h"
 
-enum { RETURNS_END = 1, BOUNDED = 2, APPENDS = 4, STOPS_AT_ZERO = 8, FINDS_LAST = 16 };
+enum {
+    RETURNS_END = 1,
+    BOUNDED = 2,
+    APPENDS = 4,
+    STOPS_AT_ZERO = 8,
+    FINDS_LAST = 16,
+    IGNORES_CASE = 32
+};
 
 static uint64_t bound(const Service *service, unsigned index) {
     return service->variant & BOUNDED ? service->arguments[index] : UINT64_MAX;
@@ -24,10 +31,15 @@ static Status fill_memory(Service *service) {
     return service_first_argument(service);
 }
 
+static uint64_t comparable(Service *service, unsigned array, uint64_t index) {
+    uint8_t byte = service_examine(service, array, service->arguments[array] + index);
+    return service->variant & IGNORES_CASE && byte >= 'A' && byte <= 'Z' ? byte | 0x20 : byte;
+}
+
 static Status compare(Service *service) {
     for (uint64_t i = 0; i < bound(service, 2) && service->fault == NO_ADDRESS; i++) {
-        uint64_t left = service_examine(service, 0, service->arguments[0] + i);
-        service->result = left - service_examine(service, 1, service->arguments[1] + i);
+        uint64_t left = comparable(service, 0, i);
+        service->result = left - comparable(service, 1, i);
         if (service->result || (!left && service->variant & STOPS_AT_ZERO))
             break;
     }
@@ -88,24 +100,68 @@ static Status copy_text(Service *service) {
 }
 
 static Status duplicate(Service *service) {
-    uint64_t bytes = service_length(service, service->arguments[0], UINT64_MAX) + 1;
-    service->result = heap_allocate(service, bytes, 0);
-    if (service->result)
-        service_move(service, service->result, service->arguments[0], bytes);
+    uint64_t length = service_length(service, service->arguments[0], bound(service, 1));
+    service->result = heap_allocate(service, length + 1, 0);
+    if (service->result) {
+        service_move(service, service->result, service->arguments[0], length);
+        service_put_later(service, service->result + length, 1, 0);
+    }
     return STATUS_OK;
 }
 
-// The variant is the base, or 0 if that and a pointer for the end are arguments.
-static Status parse_integer(Service *service) {
-    char text[72] = "", *end = text;
-    uint64_t start = service->arguments[0];
-    for (size_t i = 0; i + 1 < sizeof text && (!i || text[i - 1]); i++)
-        text[i] = (char)service_examine(service, 0, start + i);
-    int base = (int)(service->variant ? (uint64_t)service->variant : service->arguments[2]);
-    service->result = strtoull(text, &end, base);
-    if (!service->variant && service->arguments[1])
-        service_put(service, service->arguments[1], service->process->isa->pointer_bytes,
-                    start + (uint64_t)(end - text));
+// How many bytes of `text` are all in the set of the second argument, or all outside it.
+static uint64_t span_of(Service *service, uint64_t text, bool is_inside) {
+    bool is_member[256] = {false};
+    uint64_t count = 0;
+    for (uint8_t byte; (byte = service_examine(service, 1, service->arguments[1] + count)); count++)
+        is_member[byte] = true;
+    count = 0;
+    for (uint8_t byte;
+         (byte = service_examine(service, 0, text + count)) && is_member[byte] == is_inside;)
+        count++;
+    return count;
+}
+
+static Status measure_span(Service *service) {
+    service->result = span_of(service, service->arguments[0], service->variant);
+    return STATUS_OK;
+}
+
+static Status find_any(Service *service) {
+    uint64_t at = service->arguments[0] + span_of(service, service->arguments[0], false);
+    service->result = service_load(service, at, 1) ? at : 0;
+    return STATUS_OK;
+}
+
+// Ends the field that starts at `text`. Returns where the next one starts, or 0 if none does.
+static uint64_t cut_field(Service *service, uint64_t text) {
+    uint64_t end = text + span_of(service, text, false);
+    if (!service_load(service, end, 1))
+        return 0;
+    service_put(service, end, 1, 0);
+    return end + 1;
+}
+
+// The variant says whether the third argument points to where the place is kept.
+static Status next_token(Service *service) {
+    unsigned word = service->process->isa->pointer_bytes;
+    uint64_t place = service->variant
+                         ? service->arguments[2]
+                         : service->process->state + offsetof(ProcessState, next_token);
+    uint64_t text =
+        service->arguments[0] ? service->arguments[0] : service_load(service, place, word);
+    text += text ? span_of(service, text, true) : 0;
+    service->result = text && service_load(service, text, 1) ? text : 0;
+    service_put_later(service, place, word, service->result ? cut_field(service, text) : 0);
+    return STATUS_OK;
+}
+
+static Status next_field(Service *service) {
+    unsigned word = service->process->isa->pointer_bytes;
+    service->result = service_load(service, service->arguments[0], word);
+    if (service->result)
+        service_put_later(service, service->arguments[0], word,
+                          cut_field(service, service->result));
     return STATUS_OK;
 }
 
@@ -134,7 +190,14 @@ const ServiceRow STRING_SERVICES[] = {
     {"strcat __strcat_chk", copy_text, APPENDS},
     {"strncat __strncat_chk", copy_text, APPENDS | BOUNDED},
     {"strdup __strdup", duplicate, 0},
-    {"atoi atol", parse_integer, 10},
-    {"strtol strtoul __isoc23_strtol __isoc23_strtoul", parse_integer, 0},
+    {"strndup __strndup", duplicate, BOUNDED},
+    {"strcasecmp", compare, STOPS_AT_ZERO | IGNORES_CASE},
+    {"strncasecmp", compare, BOUNDED | STOPS_AT_ZERO | IGNORES_CASE},
+    {"strspn", measure_span, true},
+    {"strcspn", measure_span, false},
+    {"strpbrk", find_any, 0},
+    {"strtok", next_token, false},
+    {"strtok_r __strtok_r", next_token, true},
+    {"strsep", next_field, 0},
     {0},
 };

@@ -1,10 +1,11 @@
-// The Linux system calls that a static C library makes. None reaches the host.
+// The Linux system calls that a static C library makes, and the functions that a dynamic one has
+// for them. None reaches the host.
 #include "emu/aarch64/registers.h"
-#include "emu/hosted/service.h"
+#include "emu/hosted/io/calls.h"
 #include "emu/thumb/registers.h"
 #include "emu/x86/registers.h"
 
-enum { ABSENT = -1, MAX_VECTORS = 1024 };
+enum { ABSENT = -1 };
 
 // In the order of the numbers in CALLS.
 static const struct {
@@ -21,37 +22,6 @@ static Status give(Service *service, int64_t result) {
     return STATUS_OK;
 }
 
-static Status read_input(Service *service) {
-    if ((uint32_t)service->arguments[0])
-        return give(service, -GUEST_EBADF);
-    service->result = stdio_feed(service, service->arguments[1], service->arguments[2]);
-    return STATUS_OK;
-}
-
-// The variant is the index of the path.
-static Status refuse_file(Service *service) {
-    stdio_note_refused(service, service->arguments[service->variant]);
-    return give(service, -GUEST_ENOENT);
-}
-
-static Status discard(Service *service) {
-    service->result = service->arguments[2];
-    return STATUS_OK;
-}
-
-// The variant says whether to read.
-static Status transfer_vectors(Service *service) {
-    unsigned word = service->process->isa->pointer_bytes;
-    for (uint64_t i = 0; i < MIN(service->arguments[2], MAX_VECTORS); i++) {
-        uint64_t vector = service->arguments[1] + 2 * i * word;
-        uint64_t bytes = service_load(service, vector + word, word);
-        service->result += service->variant
-                               ? stdio_feed(service, service_load(service, vector, word), bytes)
-                               : bytes;
-    }
-    return STATUS_OK;
-}
-
 // It never shrinks, so what it gains is always zero, as the C library assumes.
 static Status move_break(Service *service) {
     const ElfRange *space = &service->process->program_break;
@@ -60,15 +30,6 @@ static Status move_break(Service *service) {
         service->state->program_break = wanted;
     service->result = service->state->program_break;
     return STATUS_OK;
-}
-
-static Status map_memory(Service *service) {
-    enum { FIXED = 0x10, ANONYMOUS = 0x20 };
-    if (!(service->arguments[3] & ANONYMOUS))
-        return give(service, -GUEST_EBADF);
-    service->result = service->arguments[3] & FIXED ? service->arguments[0]
-                                                    : heap_map(service, service->arguments[1]);
-    return service->result ? STATUS_OK : give(service, -GUEST_ENOMEM);
 }
 
 static Status set_thread_pointer(Service *service) {
@@ -113,67 +74,135 @@ static Status use_futex(Service *service) {
                     "the program waits for another thread, and only one is emulated");
 }
 
-// Any other fails with ENOSYS.
+static Status tell_processors(Service *service) {
+    uint64_t bytes = MIN(service->arguments[1], GUEST_PAGE_BYTES);
+    service_fill(service, service->arguments[2], 0, bytes);
+    service_store(service, service->arguments[2], bytes != 0, 1);
+    return give(service, service->variant ? (int64_t)bytes : 0);
+}
+
+static Status call_by_number(Service *service);
+
+#define IMPORT_ONLY                                                                                \
+    { ABSENT, ABSENT, ABSENT }
+
+// A call whose function gives another result has "sys_" before its name. Any other call fails with
+// ENOSYS.
 static const struct {
-    const char *name;
     int numbers[COUNT_OF(CONVENTIONS)];
-    Status (*run)(Service *service);
-    int64_t variant;
+    ServiceRow row;
 } CALLS[] = {
-    {"read", {0, 63, 3}, read_input, 0},
-    {"readv", {19, 65, 145}, transfer_vectors, true},
-    {"write", {1, 64, 4}, discard, 0},
-    {"writev", {20, 66, 146}, transfer_vectors, false},
-    {"open", {2, ABSENT, 5}, refuse_file, 0},
-    {"openat", {257, 56, 322}, refuse_file, 1},
-    {"socket", {41, 198, 281}, service_constant, -GUEST_EACCES},
-    {"close", {3, 57, 6}, service_constant, 0},
-    {"brk", {12, 214, 45}, move_break, 0},
-    {"mmap", {9, 222, 192}, map_memory, 0},
-    {"munmap", {11, 215, 91}, service_constant, 0},
-    {"mprotect", {10, 226, 125}, service_constant, 0},
-    {"arch_prctl", {158, ABSENT, ABSENT}, control_architecture, 0},
-    {"set_tls", {ABSENT, ABSENT, 0xf0005}, set_thread_pointer, 0},
-    {"set_tid_address", {218, 96, 256}, service_constant, 1},
-    {"getpid", {39, 172, 20}, service_constant, 1},
-    {"gettid", {186, 178, 224}, service_constant, 1},
-    {"rt_sigaction", {13, 134, 174}, service_constant, 0},
-    {"rt_sigprocmask", {14, 135, 175}, service_constant, 0},
-    {"nanosleep", {35, 101, 162}, service_constant, 0},
-    {"clock_nanosleep", {230, 115, 265}, service_constant, 0},
-    {"uname", {63, 160, 122}, name_system, 0},
-    {"gettimeofday", {96, 169, 78}, tell_time, 0},
-    {"clock_gettime", {228, 113, 263}, tell_time, 1},
-    {"getrandom", {318, 278, 384}, give_entropy, 0},
-    {"futex", {202, 98, 240}, use_futex, 0},
-    {"exit", {60, 93, 1}, service_exit, 0},
-    {"exit", {231, 94, 248}, service_exit, 0},
-    {"abort", {234, 131, 268}, service_abort, 0}, // tgkill
-    {"abort", {200, 130, 238}, service_abort, 0}, // tkill
+    {{0, 63, 3}, {"read", call_transfer, false}},
+    {{1, 64, 4}, {"write", call_transfer, true}},
+    {{17, 67, 180}, {"pread64", call_transfer_at, false}},
+    {{18, 68, 181}, {"pwrite64", call_transfer_at, true}},
+    {{19, 65, 145}, {"readv", call_transfer_vectors, false}},
+    {{20, 66, 146}, {"writev", call_transfer_vectors, true}},
+    {{2, ABSENT, 5}, {"open", call_open, 0}},
+    {{257, 56, 322}, {"openat", call_open, 1}},
+    {{85, ABSENT, 8}, {"creat", call_create, 0}},
+    {{3, 57, 6}, {"close", call_close, 0}},
+    {{8, 62, 19}, {"lseek", call_seek, 0}},
+    {{ABSENT, ABSENT, 140}, {"_llseek", call_seek_in_halves, 0}},
+    {{4, ABSENT, 195}, {"stat64", call_status_of_path, 0}},
+    {{6, ABSENT, 196}, {"lstat64", call_status_of_path, 0}},
+    {{5, 80, 197}, {"fstat64", call_status_of_descriptor, 0}},
+    {{262, 79, 327}, {"fstatat64", call_status_at, 0}},
+    {{21, ABSENT, 33}, {"access", call_access, 0}},
+    {{269, 48, 334}, {"faccessat", call_access, 1}},
+    {{79, 17, 183}, {"sys_getcwd", call_working_folder, false}},
+    {{9, 222, ABSENT}, {"mmap", call_map, 1}},
+    {{ABSENT, ABSENT, 192}, {"mmap2", call_map, GUEST_PAGE_BYTES}},
+    {{72, 25, 221}, {"fcntl64", service_constant, 0}},
+    {{16, 29, 54}, {"ioctl", service_constant, -GUEST_ENOTTY}},
+    {{83, ABSENT, 39}, {"mkdir", service_constant, 0}},
+    {{258, 34, 323}, {"mkdirat", service_constant, 0}},
+    {{87, ABSENT, 10}, {"unlink", service_constant, -GUEST_EACCES}},
+    {{89, ABSENT, 85}, {"readlink", service_constant, -GUEST_ENOENT}},
+    {{41, 198, 281}, {"socket", service_constant, -GUEST_EACCES}},
+    {{12, 214, 45}, {"sys_brk", move_break, 0}},
+    {{11, 215, 91}, {"munmap", service_constant, 0}},
+    {{10, 226, 125}, {"mprotect", service_constant, 0}},
+    {{28, 233, 220}, {"madvise", service_constant, 0}},
+    {{158, ABSENT, ABSENT}, {"arch_prctl", control_architecture, 0}},
+    {{ABSENT, ABSENT, 0xf0005}, {"set_tls", set_thread_pointer, 0}},
+    {{218, 96, 256}, {"set_tid_address", service_constant, 1}},
+    {{39, 172, 20}, {"getpid", service_constant, 1}},
+    {{186, 178, 224}, {"gettid", service_constant, 1}},
+    {{204, 123, 242}, {"sys_sched_getaffinity", tell_processors, true}},
+    {{24, 124, 158}, {"sched_yield", service_constant, 0}},
+    {{13, 134, 174}, {"rt_sigaction", service_constant, 0}},
+    {{14, 135, 175}, {"rt_sigprocmask", service_constant, 0}},
+    {{35, 101, 162}, {"nanosleep", service_constant, 0}},
+    {{230, 115, 265}, {"clock_nanosleep", service_constant, 0}},
+    {{63, 160, 122}, {"uname", name_system, 0}},
+    {{96, 169, 78}, {"gettimeofday", tell_time, 0}},
+    {{228, 113, 263}, {"clock_gettime", tell_time, 1}},
+    {{318, 278, 384}, {"getrandom", give_entropy, 0}},
+    {{202, 98, 240}, {"futex", use_futex, 0}},
+    {{60, 93, 1}, {"exit", service_exit, 0}},
+    {{231, 94, 248}, {"exit", service_exit, 0}},
+    {{234, 131, 268}, {"abort", service_abort, 0}}, // tgkill
+    {{200, 130, 238}, {"abort", service_abort, 0}}, // tkill
+    {IMPORT_ONLY, {"syscall", call_by_number, 0}},
+    {IMPORT_ONLY, {"__read_chk", call_transfer, false}},
+    {IMPORT_ONLY, {"pread __pread_chk __pread64_chk", call_transfer_at, false}},
+    {IMPORT_ONLY, {"pwrite", call_transfer_at, true}},
+    {IMPORT_ONLY, {"open64 __open_2 __open64_2", call_open, 0}},
+    {IMPORT_ONLY, {"openat64 __openat_2", call_open, 1}},
+    {IMPORT_ONLY, {"lseek64", call_seek, 0}},
+    {IMPORT_ONLY, {"stat lstat", call_status_of_path, 0}},
+    {IMPORT_ONLY, {"__xstat __xstat64 __lxstat __lxstat64", call_status_of_path, 1}},
+    {IMPORT_ONLY, {"fstat", call_status_of_descriptor, 0}},
+    {IMPORT_ONLY, {"__fxstat __fxstat64", call_status_of_descriptor, 1}},
+    {IMPORT_ONLY, {"fstatat", call_status_at, 0}},
+    {IMPORT_ONLY, {"getcwd __getcwd_chk", call_working_folder, true}},
+    {IMPORT_ONLY, {"mmap64", call_map, 1}},
+    {IMPORT_ONLY, {"sched_getaffinity", tell_processors, false}},
+    {IMPORT_ONLY, {"fcntl fsync posix_fadvise posix_madvise", service_constant, 0}},
 };
 
-static Status serve(const void *context, Machine *machine, ServiceEffect *effect) {
-    const Process *process = context;
+const ServiceRow *system_call_named(const char *name) {
+    for (size_t i = 0; i < COUNT_OF(CALLS); i++)
+        if (names_include(CALLS[i].row.names, name))
+            return &CALLS[i].row;
+    return NULL;
+}
+
+static size_t column_of(const Process *process) {
     size_t column = 0;
     while (column + 1 < COUNT_OF(CONVENTIONS) &&
            CONVENTIONS[column].machine != process->file.header.e_machine)
         column++;
+    return column;
+}
+
+static Status dispatch(Service *service, uint32_t number) {
+    for (size_t i = 0; i < COUNT_OF(CALLS); i++)
+        if (CALLS[i].numbers[column_of(service->process)] == (int64_t)number) {
+            service->name = CALLS[i].row.names;
+            service->variant = CALLS[i].row.variant;
+            return CALLS[i].row.run(service);
+        }
+    return give(service, -GUEST_ENOSYS);
+}
+
+static Status call_by_number(Service *service) {
+    uint32_t number = (uint32_t)service->arguments[0];
+    for (unsigned i = 0; i < COUNT_OF(service->arguments); i++)
+        service->arguments[i] = guest_argument(service->machine, i + 1);
+    return dispatch(service, number);
+}
+
+static Status serve(const void *context, Machine *machine, ServiceEffect *effect) {
+    const Process *process = context;
+    size_t column = column_of(process);
     Service service;
     TRY(service_begin(process, machine, effect, "a system call", &service));
     for (size_t i = 0; i < COUNT_OF(service.arguments); i++)
         service.arguments[i] = guest_register(machine, CONVENTIONS[column].arguments[i]);
-    int64_t number = (uint32_t)guest_register(machine, CONVENTIONS[column].number);
-    size_t row = 0;
-    while (row < COUNT_OF(CALLS) && CALLS[row].numbers[column] != number)
-        row++;
-    if (row < COUNT_OF(CALLS)) {
-        service.name = CALLS[row].name;
-        service.variant = CALLS[row].variant;
-        TRY(CALLS[row].run(&service));
-        TRY(service_check(&service));
-    } else {
-        service.result = (uint64_t)-GUEST_ENOSYS;
-    }
+    TRY(dispatch(&service, (uint32_t)guest_register(machine, CONVENTIONS[column].number)));
+    TRY(service_check(&service));
     guest_set_register(machine, process->isa->results[0], service.result);
     machine_cpu(machine)->pc = service.state->system_return;
     effect->flow = IR_JUMP;

@@ -54,6 +54,11 @@ const Region *guest_region(const Machine *machine, uint64_t address) {
     return holds ? &machine->regions.items[index] : NULL;
 }
 
+const Region *guest_regions(const Machine *machine, size_t *count) {
+    *count = machine->regions.count;
+    return machine->regions.items;
+}
+
 // There is room for it.
 static Region *insert_region(Machine *machine, Region region) {
     size_t index = first_ending_after(machine, region.base);

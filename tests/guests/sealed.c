@@ -10,7 +10,7 @@
 
 int check(void) {
     EXPECT(!fopen(EXISTING, "r") && errno == ENOENT);
-    EXPECT(!fopen(CREATED, "w") && open(CREATED, O_CREAT | O_WRONLY, 0600) == -1);
+    EXPECT(!fclose(fopen(CREATED, "w")) && !close(open(CREATED, O_CREAT | O_WRONLY, 0600)));
     EXPECT(unlink(EXISTING) == -1);
     EXPECT(socket(AF_INET, SOCK_STREAM, 0) == -1);
     EXPECT(!getenv("PATH"));

@@ -1,5 +1,7 @@
 #include "tests/unit/guest_bench.h"
 
+#include "emu/guest.h"
+
 #include <ftw.h>
 #include <stdio.h>
 #include <sys/wait.h>
@@ -70,4 +72,20 @@ void guest_bench_require(GuestBench *bench, Status status) {
 void guest_bench_expect_text(const char *text, const char *part) {
     if (!strstr(text, part))
         fail_msg("\"%s\" is not in \"%s\"", part, text);
+}
+
+uint32_t guest_bench_result(GuestBench *bench, ReachOptions options) {
+    enum { MAX_INSTRUCTIONS = 50 * 1000 * 1000 };
+    Machine *machine;
+    guest_bench_require(bench, reach(bench->arena, bench->image, &options, &bench->snapshot));
+    guest_bench_require(bench, machine_create(bench->arena, bench->snapshot, &machine));
+    guest_bench_require(bench, machine_run(machine, MAX_INSTRUCTIONS, NULL));
+    return (uint32_t)guest_register(machine, bench->image->isa->results[0]);
+}
+
+void guest_bench_expect_check(GuestBench *bench, ReachOptions options) {
+    options.entry = "check";
+    uint32_t line = guest_bench_result(bench, options);
+    if (line || strstr(bench->notes, "does not reach") || strstr(bench->notes, "went on after"))
+        fail_msg("line %u fails with %s\n%s", line, bench->command, bench->notes);
 }

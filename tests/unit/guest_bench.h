@@ -39,5 +39,9 @@ void guest_bench_compile(GuestBench *bench, const char *source, const char *comm
 // Fails the test, with the job's message, unless the status is STATUS_OK.
 void guest_bench_require(GuestBench *bench, Status status);
 void guest_bench_expect_text(const char *text, const char *part);
+// Reaches the entry, runs the routine, and returns its result.
+uint32_t guest_bench_result(GuestBench *bench, ReachOptions options);
+// The same for a guest's `check`, which the program must get to, and which must pass.
+void guest_bench_expect_check(GuestBench *bench, ReachOptions options);
 
 #endif

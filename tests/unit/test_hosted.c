@@ -127,7 +127,7 @@ static void reaches_entries_that_the_program_does_not(void **state) {
     for (size_t i = 0; i < COUNT_OF(commands); i++) {
         guest_bench_compile(bench, "entries.c", commands[i]);
         assert_int_equal(result_of(bench, machine_at(bench, "called_later")), 9);
-        guest_bench_expect_text(bench->notes, "refused the file \"weights.bin\"");
+        guest_bench_expect_text(bench->notes, "cannot open \"weights.bin\"");
         Machine *machine = machine_at(bench, "never_called");
         assert_true(machine_write(machine, guest_argument(machine, 0), (float[]){0, 2}, 8));
         assert_int_equal(result_of(bench, machine), 22);
