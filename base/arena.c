@@ -157,6 +157,11 @@ void arena_unwind(Arena *arena) {
     longjmp(*arena->job->on_exhausted, 1);
 }
 
+void arena_poll(Arena *arena) {
+    if (job_poll(arena->job, -1) != STATUS_OK)
+        arena_unwind(arena);
+}
+
 void *arena_alloc(Arena *arena, size_t count, size_t size) {
     Header *header = try_alloc(arena->job, total_bytes(count, size));
     if (!header)

@@ -20,6 +20,8 @@ Job *arena_job(const Arena *arena);
 Status arena_guard(Job *job, Status (*work)(Arena *scratch, void *argument), void *argument);
 // Unwinds to the guard with the failure that the job has recorded.
 _Noreturn void arena_unwind(Arena *arena);
+// As job_poll, for code that cannot return a failure: it unwinds instead.
+void arena_poll(Arena *arena);
 
 // Zeroed, and aligned to 16 bytes.
 void *arena_alloc(Arena *arena, size_t count, size_t size) __attribute__((returns_nonnull));

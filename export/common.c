@@ -59,8 +59,11 @@ bool export_dequantizes(const Model *model, const ExportOptions *options) {
     return options->dequantize && model_is_quantized(model);
 }
 
-FloatForm export_float_form(Arena *arena, const Model *model, const ExportOptions *options) {
-    FloatForm form = float_form(arena, model, !export_dequantizes(model, options));
+FloatForm export_float_form(Arena *arena, const Model *model, const ExportOptions *options,
+                            bool has_gradients) {
+    if (!export_dequantizes(model, options))
+        return integer_form(arena, model, has_gradients);
+    FloatForm form = float_form(arena, model, false);
     if (form.chose_scales)
         job_note(arena_job(arena),
                  "the binary holds only ratios between some quantisation scales, so consistent "

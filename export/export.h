@@ -28,6 +28,11 @@ Status export_onnx(Arena *scratch, const Model *model, const ExportOptions *opti
 // `arena`, has passed model_check, and has no origins. Fails with STATUS_BAD_INPUT.
 Status import_keras(Arena *arena, const char *path, Model **model);
 
+// What Keras or ONNX Runtime will compute from a file that was just written, as a model of floats
+// that is fit only to be evaluated. The second reads just the operators that export_onnx writes.
+Status read_back_keras(Arena *arena, const char *path, Model **model);
+Status read_back_onnx(Arena *arena, const char *path, Model **model);
+
 // A float model comes back from Keras as the stock layers that stood for it. This gives a copy of
 // `original` with the weights of `imported`, requantised if need be, so that model_diff against
 // `original` shows just the changed weights. Fails with STATUS_FAILED, naming a layer, when

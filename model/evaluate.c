@@ -23,8 +23,7 @@ size_t layer_buffer_bytes(const Layer *layer) {
 }
 
 void task_poll(const Task *task) {
-    if (job_poll(arena_job(task->scratch), -1) != STATUS_OK)
-        arena_unwind(task->scratch);
+    arena_poll(task->scratch);
 }
 
 static Word *load_buffer(Arena *arena, const Layer *layer, const uint8_t *buffer) {

@@ -453,7 +453,7 @@ static Place *survey(Arena *arena, const Model *model) {
 FloatForm float_form(Arena *arena, const Model *model, bool rounds) {
     Scales scales = scales_choose(arena, model);
     Restating r = {.arena = arena,
-                   .form = {.original = model, .model = model_create(arena)},
+                   .form = {.original = model, .model = model_create(arena), .has_grids = rounds},
                    .rounds = rounds,
                    .preferred = scales.layers,
                    .places = survey(arena, model)};
@@ -478,15 +478,4 @@ bool model_has_integers(const Model *model) {
         if (layer_is_integer(layer) || layer->kind == LAYER_PROGRAM)
             return true;
     return false;
-}
-
-void float_form_round(void *form, int layer, const Values *values) {
-    const FloatForm *self = form;
-    const Grid *grid = self->notes.items[layer].grid;
-    float *x = values[layer].floats;
-    for (size_t i = 0, count = grid ? shape_count(self->model->layers.items[layer].shape) : 0;
-         i < count; i++) {
-        double level = nearbyint(x[i] / grid->scale + grid->zero + grid->nudge);
-        x[i] = (float)(grid->scale * (fmin(fmax(level, grid->lowest), grid->highest) - grid->zero));
-    }
 }

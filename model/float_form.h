@@ -1,5 +1,5 @@
 // A model restated in floats alone, which is what Keras and ONNX get. Integer buffers become floats
-// of the same value. It is for exporting, not evaluating: an embedding's indices are floats too.
+// of the same value. An embedding's indices are floats too.
 #ifndef MODEL_FLOAT_FORM_H
 #define MODEL_FLOAT_FORM_H
 
@@ -23,26 +23,29 @@ typedef struct {
     int original;             // the layer whose parameters this one holds, or -1
     const Grid *grid;         // the layer, a reshape that changes nothing, stands for this rounding
     const Weighing *weighing; // NULL unless the original's parameters are integers
+    // Its parameters are arithmetic and not weights. Such an embedding is a table of single values,
+    // which adds no axis, and all of its indices are valid.
+    bool is_fixed;
 } FloatNote;
 
 typedef struct {
     const Model *original;
     Model *model;         // shares the parameters that were floats already
     VEC(FloatNote) notes; // for each of its layers
-    bool chose_scales;
+    bool chose_scales, has_grids;
 } FloatForm;
 
-// Without `rounds` there are no grids, only their clamps.
-FloatForm float_form(Arena *arena, const Model *model, bool rounds);
+// Computes the original's integers exactly. With `has_gradients`, each rounding and each table has
+// the gradient of the smooth function that it stands for.
+FloatForm integer_form(Arena *arena, const Model *model, bool has_gradients);
 
-// An Observer's callback, with the form as `user`, under which an evaluation rounds to the grids.
-void float_form_round(void *form, int layer, const Values *values);
+// Computes the real numbers that the integers stand for. Without `rounds` there are no grids, only
+// their clamps. Grids drift from the binary, and serve to read the files of version 0.1.
+FloatForm float_form(Arena *arena, const Model *model, bool rounds);
 
 // Whether the float form loses anything.
 bool model_has_integers(const Model *model);
 
-// The bias that an integer layer would have if its source's zero point were 0, for each channel.
-double *centred_bias(Arena *arena, const Layer *layer, const Weighing *weighing);
 // Sets the float parameters that stand for those of an integer layer.
 void dequantize_params(Arena *arena, const Layer *layer, const Weighing *weighing, Param *floats);
 // The reverse: gives `layer` new integers, but keeps each that already gives the float. Returns how

@@ -33,13 +33,6 @@ static float real_of(Meaning meaning, double integer) {
     return (float)(meaning.scale * (integer - meaning.zero));
 }
 
-double *centred_bias(Arena *arena, const Layer *layer, const Weighing *weighing) {
-    double *bias = resting_sums(arena, layer, weighing);
-    for (size_t channel = 0; channel < channel_count(layer); channel++)
-        bias[channel] += layer_param(layer, PARAM_BIAS, channel);
-    return bias;
-}
-
 void dequantize_params(Arena *arena, const Layer *layer, const Weighing *weighing, Param *floats) {
     const Param *kernel = &layer->params[PARAM_KERNEL];
     floats[PARAM_KERNEL] = param_create(arena, kernel->shape);

@@ -3,9 +3,11 @@
 #include "model/describe.h"
 #include "model/diff.h"
 #include "model/edit.h"
+#include "model/float_form.h"
 #include "src/handles.h"
 #include "src/parallel.h"
 #include "src/report/report.h"
+#include "src/verify/file.h"
 
 #include <inttypes.h>
 
@@ -157,10 +159,21 @@ DndStatus dnd_diff(DndModel *first, DndModel *second) {
 }
 
 typedef struct {
+    const char *suffix, *name;
+    Status (*write)(Arena *, const Model *, const ExportOptions *, const char *path);
+    Status (*read_back)(Arena *, const char *path, Model **);
+} Format;
+
+static const Format FORMATS[] = {{".h5", "Keras", export_keras, read_back_keras},
+                                 {".hdf5", "Keras", export_keras, read_back_keras},
+                                 {".onnx", "ONNX", export_onnx, read_back_onnx}};
+
+typedef struct {
     const DndModel *handle;
     const Model *model;
     const char *path;
     unsigned flags;
+    const Format *format;
 } Export;
 
 static const char *buffers_text(Arena *arena, const Layout *layout) {
@@ -192,13 +205,36 @@ static Status write_model(Arena *scratch, const char *temporary, void *argument)
                              .dequantize = export->flags & DND_EXPORT_DEQUANTIZE,
                              .provenance = facts.items,
                              .provenance_count = facts.count};
-    return (text_ends_with(export->path, ".onnx") ? export_onnx : export_keras)(
-        scratch, export->model, &options, temporary);
+    Job *job = arena_job(scratch);
+    const Format *format = export->format;
+    TRY(format->write(scratch, export->model, &options, temporary));
+    Model *written;
+    Status status = format->read_back(scratch, temporary, &written);
+    if (status == STATUS_BAD_INPUT)
+        return job_fail(job, STATUS_FAILED, "the %s file cannot be read back: %s", format->name,
+                        job->failure.message);
+    TRY(status);
+    bool is_plain = options.dequantize && model_is_quantized(export->model);
+    return verify_file(scratch,
+                       is_plain ? float_form(scratch, export->model, false).model : export->model,
+                       written, format->name, handle->session->options.seed);
+}
+
+static Status find_format(Job *job, const char *path, const Format **found) {
+    const char *slash = strrchr(path, '/'), *name = slash ? slash + 1 : path;
+    const char *suffix = strrchr(name, '.');
+    // A name with no suffix, as a pipe or a device has, gets the first.
+    for (*found = FORMATS; *found < FORMATS + COUNT_OF(FORMATS); ++*found)
+        if (!suffix || suffix == name || !strcasecmp(suffix, (*found)->suffix))
+            return STATUS_OK;
+    job_fail(job, STATUS_BAD_INPUT, "cannot write %s: dnd-emu writes no %s files", path, suffix);
+    return job_hint(job, "end the name in .h5 for Keras, or in .onnx for ONNX");
 }
 
 static Status export_model(Arena *scratch, void *argument) {
     Export *export = argument;
     Job *job = arena_job(scratch);
+    TRY(find_format(job, export->path, &export->format));
     if (export->flags & DND_EXPORT_LOGITS) {
         const Model *logits = model_without_softmax(scratch, export->model);
         job_note(job, logits ? "left off the final softmax, so the outputs are logits"
@@ -216,5 +252,15 @@ static Status export_model(Arena *scratch, void *argument) {
 
 DndStatus dnd_export(DndModel *model, const char *path, unsigned flags) {
     return session_call(model->session, "export", export_model,
-                        &(Export){model, model->model, path, flags});
+                        &(Export){model, model->model, path, flags, NULL});
+}
+
+static Status check_export(Arena *scratch, void *argument) {
+    const Reading *file = argument;
+    TRY(find_format(arena_job(scratch), file->path, &(const Format *){NULL}));
+    return files_check(&file->session->files, scratch, file->path);
+}
+
+DndStatus dnd_check_export(DndSession *session, const char *path) {
+    return session_call(session, "load", check_export, &(Reading){session, path, NULL});
 }

@@ -23,7 +23,8 @@ class Case:
     name: str
     folder: Path
     rows: np.ndarray  # for each sample, all inputs and then all outputs
-    step: float  # of a quantised model's outputs, or 0
+    step: float  # of the outputs of a quantised softmax, which exports do not round; or 0
+    gives_integers: bool
     needs_keras_3: bool
 
     def path(self, suffix):
@@ -34,7 +35,7 @@ class Case:
         parts = np.split(self.rows, ends, axis=1)[:-1]
         return [part.reshape(-1, *shape[1:]) for part, shape in zip(parts, shapes, strict=True)]
 
-    def check(self, outputs, mean_steps=0.3, most_steps=1.01):
+    def check(self, outputs, mean_steps=0.3, most_steps=0.501):
         outputs = [np.reshape(output, (len(self.rows), -1)) for output in outputs]
         end = self.rows.shape[1]
         for index, got in reversed(list(enumerate(outputs))):
@@ -44,6 +45,8 @@ class Case:
             if self.step:
                 assert errors.mean() <= mean_steps * self.step, where
                 assert errors.max() <= most_steps * self.step, where
+            elif self.gives_integers:
+                assert errors.max() == 0, where
             else:
                 assert errors.max() <= 2e-5 * np.abs(wanted).max(), where
 
@@ -58,9 +61,9 @@ def zoo(zoo_program, tmp_path_factory):
     folder = tmp_path_factory.mktemp("zoo")
     listing = subprocess.check_output([zoo_program, "--write", folder], text=True)
     cases = {}
-    for name, samples, step, version in map(str.split, listing.splitlines()):
+    for name, samples, step, integers, version in map(str.split, listing.splitlines()):
         rows = np.fromfile(folder / f"{name}.f32", "<f4").reshape(int(samples), -1)
-        cases[name] = Case(name, folder, rows, float(step), version == "3")
+        cases[name] = Case(name, folder, rows, float(step), integers == "1", version == "3")
     return cases
 
 
@@ -86,6 +89,31 @@ def test_keras_agrees_and_its_own_files_are_read_back(keras, zoo, zoo_program, t
         model.save(tmp_path / f"{name}.h5")
         saved += [tmp_path / f"{name}.h5", name]
     subprocess.run([zoo_program, "--reread", *saved], check=True)
+
+
+def test_xla_keeps_every_rounding(zoo):
+    keras = importlib.import_module("keras")
+    for case in zoo.values():
+        if case.gives_integers or case.step or case.name == "activations":
+            model = keras.models.load_model(case.path(".h5"))
+            model.compile(jit_compile=True)
+            case.check(predict(model, case))
+
+
+def test_gradients_are_those_of_the_network_without_rounding(zoo):
+    keras, tf = importlib.import_module("keras"), importlib.import_module("tensorflow")
+    for name in ("int8_residual", "roundings", "int16_network"):
+        gradients = []
+        for suffix in (".h5", ".plain.h5"):
+            model = keras.models.load_model(zoo[name].path(suffix))
+            # An attack's steps are not whole.
+            x = tf.constant(zoo[name].inputs([tuple(model.inputs[0].shape)])[0] * 0.9)
+            with tf.GradientTape() as tape:
+                tape.watch(x)
+                first = model(x)[..., 0]
+            gradients.append(tape.gradient(first, x).numpy().ravel())
+        exact, plain = gradients
+        assert np.linalg.norm(exact - plain) < 0.3 * np.linalg.norm(plain), name
 
 
 def test_dequantized_models_are_plain_and_close(keras, zoo):
@@ -144,14 +172,10 @@ def test_onnx_keeps_the_integers(zoo):
     case = zoo["int8_residual"]
     graph = onnx.load(case.path(".onnx")).graph
     constants = {each.name: onnx.numpy_helper.to_array(each) for each in graph.initializer}
-    kernel, scales = constants["conv_1.kernel"], constants["conv_1.scale"]
-    assert (kernel.dtype, constants["conv_1.bias"].dtype) == (np.int8, np.int32)
+    assert constants["conv_1.kernel"].dtype == np.int8
     with h5py.File(case.path(".h5")) as file:
         floats = file["model_weights/conv_1/conv_1/kernel:0"][()]
-    np.testing.assert_allclose(kernel.transpose(2, 3, 1, 0) * scales, floats, rtol=1e-6)
-    assert sum(node.op_type == "QuantizeLinear" for node in graph.node) == 6
-    plain = onnx.load(case.path(".plain.onnx")).graph
-    assert not any("uantize" in node.op_type for node in plain.node)
+    np.testing.assert_array_equal(constants["conv_1.kernel"].transpose(2, 3, 1, 0), floats)
 
 
 def test_files_say_where_they_came_from(zoo):

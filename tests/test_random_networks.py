@@ -104,11 +104,7 @@ UNUSUAL = [
     *[("thumb", "softfloat", seed) for seed in (3004, 3006)],
     *[("thumb", "int8", seed) for seed in (3008, 3021, 3027)],
 ]
-NOISY = "eval is exact, but in Keras rounding errors grow to over two steps"
 SHORTFALLS = {
-    ("thumb", "int8", 2): NOISY,
-    ("thumb", "int8", 4): NOISY,
-    ("x86-64", "int8", 3): NOISY,
     ("aarch64", "int8", 2): "refused: two rounded halves are added with OR",
     ("x86-64", "int8", 2): "right, but layers come back in pieces",
 }

@@ -72,14 +72,24 @@ void keras_hold(Builder *b) {
     VEC_LAST(b->nodes).holds = true;
 }
 
+void keras_freeze(Builder *b) {
+    json_require(b->arena,
+                 !json_object_set_new(VEC_LAST(b->nodes).config, "trainable", json_false()));
+}
+
 void keras_needs_version_3(Builder *b) {
     if (!b->result.needs_keras_3)
         b->result.needs_keras_3 = b->layer->name;
 }
 
+void keras_refuse(Builder *b, const char *reason) {
+    if (!b->result.unwritable)
+        b->result.unwritable = arena_printf(b->arena, "%s %s", b->layer->name, reason);
+}
+
 double keras_real(Builder *b, double value) {
-    if (isnan(value) && !b->result.unwritable)
-        b->result.unwritable = b->layer->name;
+    if (isnan(value))
+        keras_refuse(b, "has a NaN where Keras needs a number");
     float single = (float)value;
     return isnan(single) ? 0 : isinf(single) ? copysign(BEYOND_FLOAT, single) : single;
 }

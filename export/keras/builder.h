@@ -29,6 +29,7 @@ typedef struct {
     KerasLowering result;
     int index; // of the layer being lowered
     const Layer *layer;
+    const FloatForm *form;
     Tensor any_input;
 } Builder;
 
@@ -42,7 +43,11 @@ Tensor keras_settle(Builder *b, Tensor tensor);
 void keras_weight(Builder *b, const char *name, Shape shape, float *values);
 // Marks the newest layer as the one with the parameters of the layer being lowered.
 void keras_hold(Builder *b);
+// Keeps training from changing the newest layer.
+void keras_freeze(Builder *b);
 void keras_needs_version_3(Builder *b);
+// Makes the export fail. The reason follows the name of the layer being lowered.
+void keras_refuse(Builder *b, const char *reason);
 // A value that Keras reads back as the same float.
 double keras_real(Builder *b, double value);
 // New references.

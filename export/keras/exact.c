@@ -153,8 +153,7 @@ static void read_formula(Stream *s, Formula *formula, U32Vec *previous) {
     Stream own = {.arena = s->arena, .reading = true, .words = *previous};
     formula_in_full(&own, formula);
     s->failed |= own.failed;
-    if (job_poll(arena_job(s->arena), -1) != STATUS_OK)
-        arena_unwind(s->arena);
+    arena_poll(s->arena);
 }
 
 static void program(Stream *s, Program *program) {

@@ -32,13 +32,12 @@ static const char *training_config(Arena *arena, const FloatForm *form) {
 static Status export_in(Arena *arena, const Model *model, const ExportOptions *options,
                         const char *path) {
     Job *job = arena_job(arena);
-    FloatForm form = export_float_form(arena, model, options);
+    FloatForm form = export_float_form(arena, model, options, true);
     bool carries = model_has_integers(model) && !export_dequantizes(model, options);
     KerasLowering lowering = keras_lower(arena, &form, export_model_name(arena, options),
                                          carries ? exact_encode(arena, model) : NULL);
     if (lowering.unwritable)
-        return job_fail(job, STATUS_FAILED, "%s has a NaN where Keras needs a number",
-                        lowering.unwritable);
+        return job_fail(job, STATUS_FAILED, "%s", lowering.unwritable);
     if (lowering.needs_keras_3)
         job_note(job, "Keras 2 cannot express %s, so the file needs Keras 3",
                  lowering.needs_keras_3);

@@ -26,7 +26,7 @@ typedef struct {
     Map holders; // text_hash of a Keras layer's name -> the float form's layer whose params it
                  // holds
     const char *needs_keras_3; // the first layer that Keras 2 cannot express, or NULL
-    const char *unwritable;    // the first layer with a setting that is not a number, or NULL
+    const char *unwritable;    // why some layer cannot be written, or NULL
     int depth;
 } KerasLowering;
 

@@ -36,9 +36,13 @@ typedef struct {
     ModelDiff diff; // from those to the imported ones
 } Candidate;
 
-static Status compare_form(Arena *scratch, const Model *model, bool rounds, const Model *imported,
+// Those before FORM_PLAIN carry the exact form.
+typedef enum { FORM_INTEGERS, FORM_GRIDS, FORM_PLAIN } FormKind;
+
+static Status compare_form(Arena *scratch, const Model *model, FormKind kind, const Model *imported,
                            Candidate *candidate) {
-    candidate->form = float_form(scratch, model, rounds);
+    candidate->form = kind == FORM_INTEGERS ? integer_form(scratch, model, true)
+                                            : float_form(scratch, model, kind == FORM_GRIDS);
     KerasLowering lowering = keras_lower(scratch, &candidate->form, "model", NULL);
     candidate->holders = lowering.holders;
     TRY(keras_raise(scratch, &lowering.file, false, &candidate->expected, &(const json_t *){NULL}));
@@ -60,12 +64,17 @@ static Status take_from_stock(Arena *arena, const Candidate *candidate, const Mo
                               Model *adopted) {
     Job *job = arena_job(arena);
     int64_t rounded = 0;
-    int requantized = -1; // a layer's differences are adjacent, and are taken together
+    const char *table = NULL; // the first that was changed
+    int requantized = -1;     // a layer's differences are adjacent, and are taken together
     VEC_EACH (change, candidate->diff.differences) {
         const Layer *from = &imported->layers.items[change->second];
         const Layer *expected = &candidate->expected->layers.items[change->first];
         const uint64_t *holder = map_find(&candidate->holders, text_hash(expected->name));
         const FloatNote *note = holder ? &candidate->form.notes.items[*holder] : NULL;
+        if (note && note->is_fixed && expected->kind == LAYER_EMBEDDING) {
+            table = table ? table : from->name;
+            continue;
+        }
         Layer *layer = note && note->original >= 0 ? &adopted->layers.items[note->original] : NULL;
         if (!layer || !has_own_sizes(layer, from, note->weighing))
             return job_fail(job, STATUS_FAILED, "not a weight of the original: %s", change->text);
@@ -79,15 +88,35 @@ static Status take_from_stock(Arena *arena, const Candidate *candidate, const Mo
             requantized = note->original;
         }
     }
+    if (table)
+        job_note(job,
+                 "warning: %s was changed, but it is a table for rounding and not a weight; "
+                 "dnd-emu goes on rounding as the binary does, and Keras will not",
+                 table);
     if (rounded)
         job_note(job, "%lld changed weights were rounded to the quantised model's integers",
                  (long long)rounded);
     return STATUS_OK;
 }
 
+// Fails with the first change from the nearest form, which so far is `nearest` unless that is
+// empty.
+static Status take_from_any_form(Arena *arena, Arena *scratch, FormKind last, ModelDiff nearest,
+                                 const Model *imported, Model *adopted) {
+    for (FormKind kind = FORM_INTEGERS; kind <= last; kind++) {
+        Candidate candidate;
+        TRY(compare_form(scratch, adopted, kind, imported, &candidate));
+        if (candidate.diff.same_architecture)
+            return take_from_stock(arena, &candidate, imported, adopted);
+        if (!nearest.differences.count ||
+            candidate.diff.differences.count < nearest.differences.count + (kind == FORM_INTEGERS))
+            nearest = candidate.diff;
+    }
+    return refuse_first_change(arena_job(arena), &nearest);
+}
+
 static Status adopt_form(Arena *arena, Arena *scratch, const Model *original, const Model *imported,
                          Model **adopted) {
-    Job *job = arena_job(arena);
     *adopted = model_copy(arena, original);
     ModelDiff nearest = model_diff(scratch, original, imported);
     if (nearest.same_architecture) {
@@ -96,15 +125,8 @@ static Status adopt_form(Arena *arena, Arena *scratch, const Model *original, co
                         &imported->layers.items[change->second], change->param);
         return STATUS_OK;
     }
-    for (int dequantized = 0; dequantized <= model_is_quantized(original); dequantized++) {
-        Candidate candidate;
-        TRY(compare_form(scratch, original, !dequantized, imported, &candidate));
-        if (candidate.diff.same_architecture)
-            return take_from_stock(arena, &candidate, imported, *adopted);
-        if (candidate.diff.differences.count <= nearest.differences.count)
-            nearest = candidate.diff;
-    }
-    return refuse_first_change(job, &nearest);
+    FormKind last = model_is_quantized(original) ? FORM_PLAIN : FORM_GRIDS;
+    return take_from_any_form(arena, scratch, last, nearest, imported, *adopted);
 }
 
 // `part` is `whole` without some layers, and with the same names for the others.
@@ -147,12 +169,8 @@ Status adopt_weights(Arena *arena, const Model *original, const Model *imported,
 // The exact form, with the weights that the stock layers hold now.
 static Status restore_exact(Arena *arena, Arena *scratch, const json_t *exact, Model **model) {
     Model *restored;
-    Candidate candidate;
     TRY(exact_decode(arena, exact, model_param_count(*model), &restored));
-    TRY(compare_form(scratch, restored, true, *model, &candidate));
-    if (!candidate.diff.same_architecture)
-        return refuse_first_change(arena_job(arena), &candidate.diff);
-    TRY(take_from_stock(arena, &candidate, *model, restored));
+    TRY(take_from_any_form(arena, scratch, FORM_GRIDS, (ModelDiff){0}, *model, restored));
     *model = restored;
     return STATUS_OK;
 }
@@ -180,6 +198,16 @@ Status import_keras(Arena *arena, const char *path, Model **model) {
     Status status = keras_read(arena, scratch, path, &file);
     if (status == STATUS_OK)
         status = import_file(arena, scratch, &file, false, model);
+    arena_free(scratch);
+    return status;
+}
+
+Status read_back_keras(Arena *arena, const char *path, Model **model) {
+    Arena *scratch = arena_child(arena);
+    KerasFile file = {0};
+    Status status = keras_read(arena, scratch, path, &file);
+    if (status == STATUS_OK)
+        status = keras_raise(arena, &file, false, model, &(const json_t *){NULL});
     arena_free(scratch);
     return status;
 }

@@ -99,13 +99,21 @@ static Tensor matmul(Builder *b, Tensor x, Tensor y) {
     return reshaped(keras_concatenate(b, products, count, 0), shape);
 }
 
+static bool is_fixed(const Builder *b) {
+    return b->form->notes.items[b->index].is_fixed;
+}
+
 static Tensor look_up(Builder *b, Tensor indices, Shape table) {
+    if (indices.shape.rank == MAX_RANK)
+        indices = reshaped(indices, (Shape){1, {(int)shape_count(indices.shape)}});
     Shape shape = indices.shape;
     shape.dims[shape.rank++] = table.dims[1];
     Tensor x = keras_add(b, "Embedding", indices, shape, "{si si}", "input_dim", table.dims[0],
                          "output_dim", table.dims[1]);
     keras_weight(b, "embeddings", table, b->layer->params[0].values);
     keras_hold(b);
+    if (is_fixed(b))
+        keras_freeze(b);
     return reshaped(x, b->layer->shape);
 }
 
@@ -234,7 +242,10 @@ static Tensor lower_layer(Builder *b, Tensor *sources) {
     case LAYER_PAD: return keras_pad(b, x, layer->begin, layer->shape, layer->pad_value);
     case LAYER_GATHER: return keras_gather(b, x, layer->indices, layer->shape, layer->pad_value);
     case LAYER_RESIZE: return keras_resize(b, x);
-    case LAYER_AFFINE: return keras_affine(b, x);
+    case LAYER_AFFINE:
+        return is_fixed(b) ? keras_rescale_by(b, x, &layer->params[PARAM_SCALE],
+                                              &layer->params[PARAM_SHIFT])
+                           : keras_affine(b, x);
     case LAYER_ACTIVATION:
         return keras_activation(b, x, layer->activation, layer->alpha, layer->beta);
     case LAYER_PRELU:
@@ -250,12 +261,14 @@ static Tensor lower_layer(Builder *b, Tensor *sources) {
     case LAYER_L2_NORM: return l2_norm(b, x);
     case LAYER_LRN: return local_response_norm(b, x);
     case LAYER_EMBEDDING:
-        x = keras_activation(b, x, ACTIVATION_CLAMP, 0, layer->params[0].shape.dims[0] - 1);
+        if (!is_fixed(b))
+            x = keras_activation(b, x, ACTIVATION_CLAMP, 0, layer->params[0].shape.dims[0] - 1);
         return look_up(b, x, layer->params[0].shape);
     case LAYER_RNN:
     case LAYER_LSTM:
     case LAYER_GRU: return recurrent(b, sources);
-    default: return reshaped(x, layer->shape);
+    case LAYER_RESHAPE: return reshaped(x, layer->shape);
+    default: keras_refuse(b, "is an operator that has no form in Keras"); return x;
     }
 }
 
@@ -321,7 +334,7 @@ static Tensor *finish_outputs(Builder *b, const Model *model, const Tensor *valu
 
 KerasLowering keras_lower(Arena *arena, const FloatForm *form, const char *name, json_t *exact) {
     const Model *model = form->model;
-    Builder builder = {.arena = arena}, *b = &builder;
+    Builder builder = {.arena = arena, .form = form}, *b = &builder;
     Tensor *values = NEW_ARRAY(arena, Tensor, model->layers.count);
     Tensor *inputs = NEW_ARRAY(arena, Tensor, model->inputs.count);
     for (size_t i = 0; i < model->inputs.count; i++) {

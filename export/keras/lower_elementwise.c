@@ -117,8 +117,7 @@ static Tensor leaky_relu(Builder *b, Tensor x, double slope) {
     Param slopes = param_create(b->arena, (Shape){1, {1}});
     *slopes.values = (float)slope;
     x = keras_prelu(b, x, &slopes);
-    json_require(b->arena,
-                 !json_object_set_new(VEC_LAST(b->nodes).config, "trainable", json_false()));
+    keras_freeze(b);
     return x;
 }
 
@@ -132,8 +131,12 @@ static Tensor round_between_barriers(Builder *b, Tensor x) {
     return keras_rescale(b, relu(b, keras_rescale(b, x, 1, ROUNDER), INFINITY), 1, -ROUNDER);
 }
 
+// XLA sees through a leaky ReLU of slope 1, but does not move an addition across a product.
 static Tensor round_to_even(Builder *b, Tensor x) {
-    return leaky_relu(b, round_between_barriers(b, leaky_relu(b, x, 1)), 1);
+    if (b->form->has_grids)
+        return leaky_relu(b, round_between_barriers(b, leaky_relu(b, x, 1)), 1);
+    x = relu(b, keras_rescale(b, x, 2, 2 * ROUNDER), INFINITY);
+    return keras_rescale(b, keras_rescale(b, x, 1, -2 * ROUNDER), 0.5, 0);
 }
 
 // `side` is -1 for the floor and 1 for the ceiling.
@@ -230,6 +233,11 @@ Tensor keras_activation(Builder *b, Tensor x, Activation activation, double alph
         Tensor positive = keras_step(b, x);
         return keras_binary(b, BINARY_SUB, positive, keras_step(b, negate(b, x)));
     }
-    default: return named(b, x, keras_activation_name(activation, alpha, beta));
+    default: {
+        const char *name = keras_activation_name(activation, alpha, beta);
+        if (!name)
+            keras_refuse(b, "is an activation that has no form in Keras");
+        return name ? named(b, x, name) : x;
+    }
     }
 }

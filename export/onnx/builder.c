@@ -83,6 +83,7 @@ const char *onnx_constant(OnnxBuilder *b, const char *role, ElementType type, Sh
         [ELEMENT_F32] = ONNX__TENSOR_PROTO__DATA_TYPE__FLOAT,
         [ELEMENT_I8] = ONNX__TENSOR_PROTO__DATA_TYPE__INT8,
         [ELEMENT_U8] = ONNX__TENSOR_PROTO__DATA_TYPE__UINT8,
+        [ELEMENT_I16] = ONNX__TENSOR_PROTO__DATA_TYPE__INT16,
         [ELEMENT_I32] = ONNX__TENSOR_PROTO__DATA_TYPE__INT32,
         [ELEMENT_I64] = ONNX__TENSOR_PROTO__DATA_TYPE__INT64};
     if (!values)
@@ -168,14 +169,14 @@ Shape onnx_channels_first(Shape shape) {
     return first;
 }
 
-Param onnx_permuted(OnnxBuilder *b, const Param *param, const int *permutation) {
+Param onnx_permuted(Arena *arena, const Param *param, const int *permutation) {
     Shape shape = param->shape;
     size_t strides[MAX_RANK];
     for (int axis = 0; axis < shape.rank; axis++) {
         shape.dims[axis] = param->shape.dims[permutation[axis]];
         strides[axis] = shape_span(param->shape, permutation[axis] + 1, shape.rank);
     }
-    Param permuted = param_create(b->arena, shape);
+    Param permuted = param_create(arena, shape);
     for (size_t i = 0, count = shape_count(shape); i < count; i++) {
         size_t from = 0;
         uint32_t rest = (uint32_t)i;

@@ -56,12 +56,12 @@ const char *onnx_in_order(OnnxBuilder *b, OnnxValue *value, Order order);
 const char *onnx_source(OnnxBuilder *b, size_t which, Order order);
 Shape onnx_channels_first(Shape shape);
 // A copy of 32-bit values in which axis i is the given one's permutation[i].
-Param onnx_permuted(OnnxBuilder *b, const Param *param, const int *permutation);
+Param onnx_permuted(Arena *arena, const Param *param, const int *permutation);
 
 // lower_weights.c
 const char *onnx_conv(OnnxBuilder *b);
 const char *onnx_dense(OnnxBuilder *b);
-const char *onnx_embedding(OnnxBuilder *b);
+const char *onnx_embedding(OnnxBuilder *b, const char *x);
 const char *onnx_recurrent(OnnxBuilder *b);
 
 // lower.c
@@ -71,6 +71,6 @@ const char *onnx_pad_window(OnnxBuilder *b, const char *x, int sign, float value
 // Gives the newest node the layer's window.
 void onnx_window(OnnxBuilder *b, bool with_pads);
 bool onnx_window_crops(const Window *window);
-void onnx_lower_layer(OnnxBuilder *b, OnnxValue *result);
+Status onnx_lower_layer(OnnxBuilder *b, OnnxValue *result);
 
 #endif

@@ -54,7 +54,7 @@ static OnnxValue *turn_to(OnnxBuilder *b, int index) {
     return &b->values[index];
 }
 
-static Onnx__GraphProto *build_graph(Arena *arena, const FloatForm *form) {
+static Status build_graph(Arena *arena, const FloatForm *form, Onnx__GraphProto **built) {
     const Model *model = form->model;
     OnnxBuilder builder = {.arena = arena, .form = form}, *b = &builder;
     b->values = NEW_ARRAY(arena, OnnxValue, model->layers.count);
@@ -68,7 +68,7 @@ static Onnx__GraphProto *build_graph(Arena *arena, const FloatForm *form) {
     }
     for (int index = 0; index < (int)model->layers.count; index++)
         if (model->layers.items[index].kind != LAYER_INPUT)
-            onnx_lower_layer(b, turn_to(b, index));
+            TRY(onnx_lower_layer(b, turn_to(b, index)));
     graph->n_output = model->outputs.count;
     graph->output = NEW_ARRAY(arena, Onnx__ValueInfoProto *, graph->n_output);
     for (size_t i = 0; i < graph->n_output; i++) {
@@ -81,7 +81,8 @@ static Onnx__GraphProto *build_graph(Arena *arena, const FloatForm *form) {
     graph->node = b->nodes.items;
     graph->n_initializer = b->constants.count;
     graph->initializer = b->constants.items;
-    return graph;
+    *built = graph;
+    return STATUS_OK;
 }
 
 static void add_provenance(Arena *arena, Onnx__ModelProto *message, const ExportOptions *options) {
@@ -106,11 +107,10 @@ static void write_message(FILE *file, const void *message) {
     onnx__model_proto__pack_to_buffer(message, &buffer.base);
 }
 
-Status export_onnx(Arena *scratch, const Model *model, const ExportOptions *options,
-                   const char *path) {
-    Job *job = arena_job(scratch);
-    Arena *arena = arena_child(scratch);
-    FloatForm form = export_float_form(arena, model, options);
+static Status export_in(Arena *arena, const Model *model, const ExportOptions *options,
+                        const char *path) {
+    Job *job = arena_job(arena);
+    FloatForm form = export_float_form(arena, model, options, false);
     if (export_dequantizes(model, options))
         VEC_EACH (note, form.notes)
             note->weighing = NULL;
@@ -125,12 +125,18 @@ Status export_onnx(Arena *scratch, const Model *model, const ExportOptions *opti
     message.opset_import = opsets;
     message.producer_name = "dnd-emu";
     message.producer_version = DND_VERSION;
-    message.graph = build_graph(arena, &form);
+    TRY(build_graph(arena, &form, &message.graph));
     message.graph->name = (char *)export_model_name(arena, options);
     add_provenance(arena, &message, options);
-    Status status = onnx__model_proto__get_packed_size(&message) > INT32_MAX
-                        ? job_fail(job, STATUS_BAD_INPUT, "an ONNX file cannot be over 2 GiB")
-                        : write_file(job, path, write_message, &message);
+    if (onnx__model_proto__get_packed_size(&message) > INT32_MAX)
+        return job_fail(job, STATUS_BAD_INPUT, "an ONNX file cannot be over 2 GiB");
+    return write_file(job, path, write_message, &message);
+}
+
+Status export_onnx(Arena *scratch, const Model *model, const ExportOptions *options,
+                   const char *path) {
+    Arena *arena = arena_child(scratch);
+    Status status = export_in(arena, model, options, path);
     arena_free(arena);
     return status;
 }

@@ -68,26 +68,8 @@ const char *onnx_activation(OnnxBuilder *b, const char *x) {
         const char *gate = NODE(b, "Sigmoid", with_real(b, "Mul", cubic, sqrt(8 / M_PI)));
         return NODE(b, "Mul", x, gate);
     }
-    default: return NODE(b, PLAIN[layer->activation], x);
+    default: return PLAIN[layer->activation] ? NODE(b, PLAIN[layer->activation], x) : NULL;
     }
-}
-
-static const char *round_to_grid(OnnxBuilder *b, const char *x, const Grid *grid) {
-    double low = fmin(grid->lowest, grid->zero), high = fmax(grid->highest, grid->zero);
-    ElementType type = low >= INT8_MIN && high <= INT8_MAX ? ELEMENT_I8 : ELEMENT_U8;
-    const ElementInfo *range = element_info(type);
-    if (grid->nudge != 0)
-        x = with_real(b, "Add", x, grid->nudge * grid->scale);
-    if (low < (double)range->lowest || high > (double)range->highest) {
-        x = NODE(b, "Round", with_real(b, "Div", x, grid->scale));
-        x = clamp(b, x, grid->lowest - grid->zero, grid->highest - grid->zero);
-        return with_real(b, "Mul", x, grid->scale);
-    }
-    if (grid->lowest > (double)range->lowest || grid->highest < (double)range->highest)
-        x = clamp(b, x, grid->scale * (grid->lowest - grid->zero),
-                  grid->scale * (grid->highest - grid->zero));
-    const char *scale = real(b, grid->scale), *zero = onnx_scalar(b, type, grid->zero);
-    return NODE(b, "DequantizeLinear", NODE(b, "QuantizeLinear", x, scale, zero), scale, zero);
 }
 
 // A parameter that broadcasts from the last axis, for a value in this order.
@@ -98,7 +80,7 @@ static const char *broadcast(OnnxBuilder *b, int which, Order order) {
         for (int axis = 0; axis < rank; axis++)
             permutation[axis] = (axis + rank - 1) % rank;
         param.shape = shape_with_rank(param.shape, rank);
-        param = onnx_permuted(b, &param, permutation);
+        param = onnx_permuted(b->arena, &param, permutation);
     }
     return onnx_constant(b, "weights", ELEMENT_F32, param.shape, param.values);
 }
@@ -317,7 +299,7 @@ static Order order_of(const OnnxBuilder *b) {
     case LAYER_RESIZE:
     case LAYER_INSTANCE_NORM: return CHANNELS_FIRST;
     case LAYER_LRN: return suits_lrn_operator(layer) ? CHANNELS_FIRST : CHANNELS_LAST;
-    case LAYER_RESHAPE: return b->note->grid ? present : CHANNELS_LAST;
+    case LAYER_EMBEDDING: return b->note->is_fixed ? present : CHANNELS_LAST;
     case LAYER_REDUCE:
     case LAYER_BINARY:
     case LAYER_CONCATENATE:
@@ -330,6 +312,7 @@ static Order order_of(const OnnxBuilder *b) {
     }
 }
 
+// NULL for an operator that has no form.
 static const char *lower(OnnxBuilder *b, Order order) {
     static const char *const BINARIES[] = {"Add", "Sub", "Mul", "Div", "Min", "Max"};
     const Layer *layer = b->layer;
@@ -361,13 +344,12 @@ static const char *lower(OnnxBuilder *b, Order order) {
     case LAYER_INSTANCE_NORM: return instance_norm(b);
     case LAYER_L2_NORM: return l2_norm(b, x);
     case LAYER_LRN: return local_response_norm(b, x);
-    case LAYER_EMBEDDING: return onnx_embedding(b);
+    case LAYER_EMBEDDING: return onnx_embedding(b, x);
     case LAYER_RNN:
     case LAYER_LSTM:
     case LAYER_GRU: return onnx_recurrent(b);
-    default:
-        return b->note->grid ? round_to_grid(b, x, b->note->grid)
-                             : onnx_reshape(b, x, layer->shape);
+    case LAYER_RESHAPE: return onnx_reshape(b, x, layer->shape);
+    default: return NULL;
     }
 }
 
@@ -378,7 +360,7 @@ static bool rotates_axes(const Layer *layer, int by) {
     return rotates;
 }
 
-void onnx_lower_layer(OnnxBuilder *b, OnnxValue *result) {
+Status onnx_lower_layer(OnnxBuilder *b, OnnxValue *result) {
     // A transpose between the two orders only changes which of them a value is in.
     if (rotates_axes(b->layer, 1)) {
         result->names[CHANNELS_FIRST] = onnx_source(b, 0, CHANNELS_LAST);
@@ -387,5 +369,9 @@ void onnx_lower_layer(OnnxBuilder *b, OnnxValue *result) {
     } else {
         Order order = order_of(b);
         result->names[order] = lower(b, order);
+        if (!result->names[order])
+            return job_fail(arena_job(b->arena), STATUS_FAILED,
+                            "%s is an operator that has no form in ONNX", b->layer->name);
     }
+    return STATUS_OK;
 }

@@ -1,98 +1,50 @@
-// Layers with kernels. Those that were integers stay so, behind a DequantizeLinear.
+// Layers with kernels. Those that were integers stay so, behind a Cast. There is no QuantizeLinear
+// or DequantizeLinear, since runtimes fuse those into integer kernels that round and saturate in
+// ways of their own.
 #include "export/onnx/builder.h"
 
-static const Layer *integer_layer(const OnnxBuilder *b) {
-    return &b->form->original->layers.items[b->note->original];
-}
-
-// In the narrowest type that ONNX has for them. `scales` has one for each index along `axis`.
-static const char *dequantized(OnnxBuilder *b, const char *role, Param integers, bool narrows,
-                               const float *scales, int axis) {
-    size_t count = param_count(&integers);
-    int32_t lowest = 0, highest = 0;
+// In the narrowest type that holds them.
+static const char *integer_kernel(OnnxBuilder *b, Param floats) {
+    size_t count = param_count(&floats);
+    float lowest = 0, highest = 0;
     for (size_t i = 0; i < count; i++) {
-        lowest = MIN(lowest, integers.integers[i]);
-        highest = MAX(highest, integers.integers[i]);
+        lowest = MIN(lowest, floats.values[i]);
+        highest = MAX(highest, floats.values[i]);
     }
-    ElementType type = ELEMENT_I32;
-    if (narrows && lowest >= INT8_MIN && highest <= INT8_MAX)
-        type = ELEMENT_I8;
-    else if (narrows && (int64_t)highest - lowest <= UINT8_MAX)
-        type = ELEMENT_U8;
-    int zero = type == ELEMENT_U8 ? -lowest : 0;
+    ElementType type = lowest >= INT8_MIN && highest <= INT8_MAX     ? ELEMENT_I8
+                       : lowest >= INT16_MIN && highest <= INT16_MAX ? ELEMENT_I16
+                                                                     : ELEMENT_I32;
     unsigned size = element_info(type)->bytes;
     uint8_t *bytes = arena_alloc(b->arena, count, size);
     for (size_t i = 0; i < count; i++)
-        store_bits(bytes + i * size, size, (uint64_t)integers.integers[i] + (uint64_t)zero);
-
-    size_t channels = (size_t)integers.shape.dims[axis];
-    Shape each = {0, {(int)channels}};
-    for (size_t i = 0; i < channels; i++)
-        each.rank |= scales[i] != *scales;
-    void *zeros = memset(arena_alloc(b->arena, channels, size), zero, channels * size);
-    const char *inputs[3];
-    inputs[0] = onnx_constant(b, role, type, integers.shape, bytes);
-    inputs[1] = onnx_constant(b, "scale", ELEMENT_F32, each, scales);
-    inputs[2] = onnx_constant(b, "zero_point", type, each, zeros);
-    const char *result = onnx_node(b, "DequantizeLinear", inputs, 3);
-    if (each.rank)
-        onnx_int(b, "axis", axis);
-    return result;
+        element_store(type, bytes + i * size, floats.values[i]);
+    const char *x = NODE(b, "Cast", onnx_constant(b, "kernel", type, floats.shape, bytes));
+    onnx_int(b, "to", ONNX__TENSOR_PROTO__DATA_TYPE__FLOAT);
+    return x;
 }
 
-static float *sum_scales(OnnxBuilder *b, double divisor) {
-    size_t channels = (size_t)shape_last(b->layer->shape);
-    float *scales = NEW_ARRAY(b->arena, float, channels);
-    for (size_t i = 0; i < channels; i++)
-        scales[i] = (float)(b->note->weighing->sums[i].scale / divisor);
-    return scales;
-}
-
-// With its axes permuted, unless that is NULL; its output channels then lie along `axis`.
-static const char *kernel(OnnxBuilder *b, const int *permutation, int axis) {
-    const Weighing *weighing = b->note->weighing;
-    Param param = (weighing ? integer_layer(b) : b->layer)->params[PARAM_KERNEL];
+// With its axes permuted, unless that is NULL.
+static const char *kernel(OnnxBuilder *b, const int *permutation) {
+    Param param = b->layer->params[PARAM_KERNEL];
     if (permutation) {
-        param = onnx_permuted(b, &param, permutation);
+        param = onnx_permuted(b->arena, &param, permutation);
         if (b->layer->shape.rank == 2)
             param.shape =
                 (Shape){3, {param.shape.dims[0], param.shape.dims[1], param.shape.dims[3]}};
     }
-    if (!weighing)
-        return onnx_constant(b, "kernel", ELEMENT_F32, param.shape, param.values);
-    return dequantized(b, "kernel", param, true, sum_scales(b, weighing->source.scale), axis);
+    return b->note->weighing ? integer_kernel(b, param)
+                             : onnx_constant(b, "kernel", ELEMENT_F32, param.shape, param.values);
 }
 
-// An integer bias leaves out any offset that the rounding after it had folded in.
-typedef struct {
-    const char *name;
-    float *remainder; // for each channel, or NULL
-} Bias;
-
-static Bias bias(OnnxBuilder *b) {
-    const Weighing *weighing = b->note->weighing;
-    float *floats = b->layer->params[PARAM_BIAS].values;
-    Shape shape = {1, {shape_last(b->layer->shape)}};
-    if (!weighing || !floats)
-        return (Bias){onnx_constant(b, "bias", ELEMENT_F32, shape, floats), NULL};
-    const double *centred = centred_bias(b->arena, integer_layer(b), weighing);
-    Param integers = param_create(b->arena, shape), remainder = param_create(b->arena, shape);
-    bool remains = false;
-    for (int i = 0; i < shape.dims[0]; i++) {
-        integers.integers[i] = (int32_t)saturate(nearbyint(centred[i]), INT32_MIN, INT32_MAX);
-        double rest = centred[i] - integers.integers[i] - weighing->sums[i].zero;
-        remainder.values[i] = (float)(rest * weighing->sums[i].scale);
-        remains |= fabs(rest) > 0.01;
-    }
-    return (Bias){dequantized(b, "bias", integers, false, sum_scales(b, 1), 0),
-                  remains ? remainder.values : NULL};
-}
-
-// `trailing` axes of the value follow its channels.
-static const char *add_per_channel(OnnxBuilder *b, const char *x, const float *values,
-                                   int trailing) {
+// For a value in which `trailing` axes follow the channels. NULL if there is none.
+static const char *bias(OnnxBuilder *b, int trailing) {
     Shape shape = {1 + trailing, {shape_last(b->layer->shape), 1, 1}};
-    return values ? NODE(b, "Add", x, onnx_constant(b, "offset", ELEMENT_F32, shape, values)) : x;
+    return onnx_constant(b, "bias", ELEMENT_F32, shape, b->layer->params[PARAM_BIAS].values);
+}
+
+static const char *add_bias(OnnxBuilder *b, const char *x, int trailing) {
+    const char *added = bias(b, trailing);
+    return added ? NODE(b, "Add", x, added) : x;
 }
 
 const char *onnx_conv(OnnxBuilder *b) {
@@ -102,37 +54,34 @@ const char *onnx_conv(OnnxBuilder *b) {
     const char *x = onnx_source(b, 0, CHANNELS_FIRST);
     if (pads_apart && !transposed)
         x = onnx_pad_window(b, x, 1, layer->pad_value);
-    const char *weights = kernel(b, (int[]){3, 2, 0, 1}, transposed);
+    const char *weights = kernel(b, (int[]){3, 2, 0, 1});
     // What extends a transposed convolution's result gets the bias too.
     bool extends = transposed && pads_apart;
-    Bias added = extends ? (Bias){NULL, layer->params[PARAM_BIAS].values} : bias(b);
-    x = NODE(b, transposed ? "ConvTranspose" : "Conv", x, weights, added.name);
+    x = NODE(b, transposed ? "ConvTranspose" : "Conv", x, weights, extends ? NULL : bias(b, 0));
     onnx_window(b, !pads_apart);
     onnx_int(b, "group", layer->groups);
-    if (extends)
-        x = onnx_pad_window(b, x, -1, 0);
-    return add_per_channel(b, x, added.remainder, layer->shape.rank - 1);
+    return extends ? add_bias(b, onnx_pad_window(b, x, -1, 0), layer->shape.rank - 1) : x;
 }
 
 const char *onnx_dense(OnnxBuilder *b) {
-    const char *x = onnx_source(b, 0, CHANNELS_LAST), *weights = kernel(b, NULL, 1);
-    Bias added = bias(b);
-    if (b->layer->shape.rank == 1) {
-        x = NODE(b, "Gemm", x, weights, added.name);
-    } else {
-        x = NODE(b, "MatMul", x, weights);
-        x = added.name ? NODE(b, "Add", x, added.name) : x;
-    }
-    return add_per_channel(b, x, added.remainder, 0);
+    const char *x = onnx_source(b, 0, CHANNELS_LAST), *weights = kernel(b, NULL);
+    return b->layer->shape.rank == 1 ? NODE(b, "Gemm", x, weights, bias(b, 0))
+                                     : add_bias(b, NODE(b, "MatMul", x, weights), 0);
 }
 
-const char *onnx_embedding(OnnxBuilder *b) {
-    const char *x = onnx_source(b, 0, CHANNELS_LAST), *first = onnx_scalar(b, ELEMENT_F32, 0);
-    x = NODE(b, "Clip", x, first,
-             onnx_scalar(b, ELEMENT_F32, b->layer->params[0].shape.dims[0] - 1));
+const char *onnx_embedding(OnnxBuilder *b, const char *x) {
+    const Param *table = b->layer->params;
+    int entries = table->shape.dims[0];
+    if (!b->note->is_fixed) {
+        const char *first = onnx_scalar(b, ELEMENT_F32, 0);
+        x = NODE(b, "Clip", x, first, onnx_scalar(b, ELEMENT_F32, entries - 1));
+    }
     x = NODE(b, "Cast", x);
     onnx_int(b, "to", ONNX__TENSOR_PROTO__DATA_TYPE__INT64);
-    return NODE(b, "Gather", kernel(b, NULL, 1), x);
+    const char *values = b->note->is_fixed ? onnx_constant(b, "table", ELEMENT_F32,
+                                                           (Shape){1, {entries}}, table->values)
+                                           : kernel(b, NULL);
+    return NODE(b, "Gather", values, x);
 }
 
 // Where one of ONNX's columns is among Keras's: the LSTM's gates are i, o, f, c against i, f, c, o.

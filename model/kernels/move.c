@@ -90,8 +90,9 @@ void kernel_gather(const Task *task) {
 void kernel_embedding(const Task *task) {
     const int *dims = task->layer->params[0].shape.dims;
     size_t width = (size_t)dims[1];
+    bool integers = layer_is_integer(layer_source(task->model, task->layer, 0));
     for (size_t i = 0; i < task->count / width; i++) {
-        size_t entry = (size_t)MIN(MAX(task->source[i].integer, 0), dims[0] - 1);
+        size_t entry = (size_t)saturate(word_value(integers, task->source[i]), 0, dims[0] - 1);
         memcpy(task->result + i * width, task_param(task, 0) + entry * width, width * sizeof(Word));
     }
 }

@@ -72,11 +72,10 @@ static int run(Context *context) {
     const char *path = arguments->destination;
     if (!path && !(path = derive_name(context, base_name(arguments->operands[0]), "", ".h5")))
         return out_of_memory();
-    if (strcmp(extension(path), ".keras") == 0)
-        return show_usage_error(NULL, "Keras reads the model only under a name in .h5, not", path);
     DndBinary *binary;
     DndModel *model;
-    CHECK(open_binary(context, path, &binary));
+    CHECK(dnd_check_export(context->session, path));
+    CHECK(open_binary(context, NULL, &binary));
     DndStatus status = dnd_decompile(binary, &model);
     if (status != DND_OK) {
         const char *found = dnd_report_text(context->session, "layers");

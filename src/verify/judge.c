@@ -289,14 +289,3 @@ Status discrepancy_report(Job *job, const Discrepancy *discrepancy) {
                     discrepancy->error, discrepancy->rule >= RULE_FLOAT ? "" : " steps",
                     discrepancy->allowed);
 }
-
-double judge_mean_steps(const Judge *judge, const Prediction *exact, const Prediction *other) {
-    double steps = 0;
-    const double *unit = exact->units;
-    VEC_EACH (output, judge->rules) {
-        for (size_t i = output->first; output->rule < RULE_FLOAT && i < output->end; i++)
-            steps += fabs(exact->values[i] - other->values[i]) / *unit;
-        unit++;
-    }
-    return steps / (double)judge->outputs->values;
-}

@@ -52,8 +52,6 @@ Discrepancy judge_compare(Arena *arena, const Judge *judge, const Prediction *pr
 bool judge_tells_apart(const Judge *judge, const Prediction *a, const Prediction *b, size_t index);
 // Whether the value is one at which outputs come to rest: zero, one, or the end of its type.
 bool judge_is_saturated(const Judge *judge, const Prediction *prediction, size_t index);
-// The mean difference of the quantised outputs, in their steps.
-double judge_mean_steps(const Judge *judge, const Prediction *exact, const Prediction *other);
 Rule judge_rule(const Judge *judge, size_t index);
 
 bool discrepancy_fails(const Discrepancy *discrepancy);

@@ -3,8 +3,6 @@
 #include "src/verify/verify.h"
 
 #include "model/describe.h"
-#include "model/edit.h"
-#include "model/float_form.h"
 
 // The share of new output values at which an input is taken without looking further.
 #define TELLING_NOVELTY 0.3
@@ -15,8 +13,6 @@ enum {
     ENOUGH_EVIDENCE = 12,
     FLOAT_EVIDENCE = 4,
     MAX_ROUNDS = 5,
-    FLOAT_FORM_TRIALS = 8,
-    CLOSE_STEPS = 2,
 };
 
 typedef enum { TRIAL_OPEN, TRIAL_CHOSEN, TRIAL_AGREED, TRIAL_DROPPED } TrialState;
@@ -255,33 +251,6 @@ static Status conclude(const Verifier *verifier) {
     return job_hint(job, "name the buffers with --input and --output");
 }
 
-// What was verified is the exact form. Other tools read the float layers, which only approximate
-// it.
-static Status compare_float_form(const Verifier *verifier, const Model *model) {
-    const Oracle *oracle = verifier->oracle;
-    Arena *arena = verifier->arena;
-    Judge *floats;
-    FloatForm form = float_form(arena, model, true);
-    TRY(judge_create(arena, form.model, oracle->inputs, oracle->outputs, false, &floats));
-    double steps = 0;
-    size_t count = 0;
-    VEC_EACH (trial, verifier->trials) {
-        Prediction rough;
-        if ((*trial)->state != TRIAL_AGREED || count == FLOAT_FORM_TRIALS)
-            continue;
-        TRY(judge_predict(arena, floats, (*trial)->input, &(Observer){float_form_round, &form},
-                          &rough));
-        steps += judge_mean_steps(verifier->judge, &(*trial)->prediction, &rough);
-        count++;
-    }
-    if (!(steps <= CLOSE_STEPS * (double)count))
-        job_note(arena_job(arena),
-                 "warning: in Keras or ONNX this quantised model is about %.1f output steps from "
-                 "the binary on average; only `dnd-emu eval` is exact",
-                 steps / (double)count);
-    return STATUS_OK;
-}
-
 static size_t affordable(double budget, double cost, size_t fewest, size_t most) {
     return (size_t)MIN(MAX(budget / MAX(cost, 1), (double)fewest), (double)most);
 }
@@ -313,9 +282,7 @@ static Status verify(Verifier *verifier, const VerifyRequest *request) {
         TRY(choose(verifier));
         TRY(run_chosen(verifier, &ran));
     }
-    TRY(conclude(verifier));
-    return model_is_quantized(model) && !takes_indices ? compare_float_form(verifier, model)
-                                                       : STATUS_OK;
+    return conclude(verifier);
 }
 
 Status verify_model(Arena *arena, const VerifyRequest *request, Verdict *verdict) {

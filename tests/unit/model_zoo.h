@@ -17,7 +17,7 @@ typedef struct {
 typedef struct {
     const char *name;
     void (*build)(Zoo *zoo);
-    double step; // of a quantised model's outputs; 0 if its float form should match it closely
+    double step; // of the outputs of a quantised softmax, which exports do not round; or 0
 } ZooCase;
 
 // Both end with a NULL name.

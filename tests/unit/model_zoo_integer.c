@@ -159,6 +159,63 @@ static void integer_operators(Zoo *z) {
     zoo_output(z, bounded);
 }
 
+typedef enum { TWICE, TOWARD_ZERO, IN_FLOATS, THROUGH_TANH } Rounding;
+
+// A slope for each channel. That of the second is negative, and that of the third is zero.
+static int round_by(Zoo *z, int x, Rounding rounding, double slope, Target target) {
+    Layer *layer = zoo_begin(z, LAYER_PROGRAM, x);
+    layer->program.has_activation = rounding == THROUGH_TANH;
+    layer->activation = ACTIVATION_TANH;
+    for (int i = 0; i < shape_last(layer->shape); i++) {
+        float own = (float)(slope * (i == 1 ? -1 : i == 2 ? 0 : 1 + i * 0.13));
+        Formula formula = begin_formula(z, own);
+        if (rounding == TWICE || rounding == TOWARD_ZERO)
+            apply(z, &formula, OP_MUL, 8, (uint64_t)(int64_t)(own * 0x1p38));
+        if (rounding == TWICE) {
+            apply(z, &formula, OP_ADD, 8, UINT64_C(1) << 34);
+            apply(z, &formula, OP_SAR, 8, 35);
+            apply(z, &formula, OP_ADD, 8, 4);
+            apply(z, &formula, OP_SAR, 8, 3);
+        } else if (rounding == TOWARD_ZERO) {
+            apply(z, &formula, OP_DIVS, 8, UINT64_C(1) << 38);
+        } else {
+            convert(z, &formula, OP_STOF, 4, 8);
+            apply(z, &formula, OP_FMUL, 4, bits_from_float(own));
+            if (rounding == THROUGH_TANH) {
+                convert(z, &formula, OP_FTANH, 4, 4);
+                apply(z, &formula, OP_FMUL, 4, bits_from_float(formula.outer = 120));
+            }
+            convert(z, &formula, OP_FNEAREST, 4, 4);
+            convert(z, &formula, OP_FTOS, 8, 4);
+        }
+        finish_formula(z, layer, formula, target);
+    }
+    return zoo_end(z);
+}
+
+// Each layer amplifies, so one value that is rounded otherwise shows in the outputs.
+static void roundings(Zoo *z) {
+    int x = zoo_input(z, ELEMENT_I8, SHAPE(12, 12, 3));
+    for (Rounding rounding = TWICE; rounding <= THROUGH_TANH; rounding++) {
+        x = zoo_conv(z, x, square_window(3, 1, 1, 1), 6, 1, 3);
+        VEC_LAST(z->model->layers).params[PARAM_BIAS].integers[2] = 900000001;
+        x = round_by(z, x, rounding, rounding == THROUGH_TANH ? 2e-5 : 0.002, SIGNED);
+    }
+    zoo_output(z, x);
+}
+
+// Its sums, and one of its biases, are beyond a float's 24 bits.
+static void int16_network(Zoo *z) {
+    static const Target SHORT = {ELEMENT_I16, 0, INT16_MIN};
+    int x =
+        zoo_conv(z, zoo_input(z, ELEMENT_I16, SHAPE(7, 7, 8)), square_window(3, 2, 1, 1), 4, 1, 0);
+    VEC_LAST(z->model->layers).params[PARAM_BIAS].integers[0] = 20000001;
+    x = round_by(z, x, TWICE, 0.0007, SHORT);
+    x = zoo_conv(z, zoo_reshape(z, x, SHAPE(16, 4)), line_window(3, 2, 1, 1, 0), 4, 1, 0);
+    x = zoo_reshape(z, requantize(z, x, 0, 0x1p-8, SHORT, TRUNCATES), SHAPE(32));
+    zoo_output(z, requantize(z, zoo_dense(z, x, 5), 0, 0.003, SHORT, 0));
+}
+
 // Some of the indices are outside the table.
 static void embeddings(Zoo *z) {
     int tokens = zoo_input(z, ELEMENT_I32, SHAPE(9));
@@ -173,6 +230,8 @@ static void embeddings(Zoo *z) {
 
 const ZooCase INTEGER_CASES[] = {{"int8_residual", int8_residual, 1},
                                  {"int8_between_floats", int8_between_floats, 0x1p-8},
-                                 {"integer_operators", integer_operators, 1},
+                                 {"integer_operators", integer_operators, 0},
+                                 {"roundings", roundings, 0},
+                                 {"int16_network", int16_network, 0},
                                  {"embeddings", embeddings, 0},
                                  {0}};

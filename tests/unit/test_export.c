@@ -70,6 +70,44 @@ static void every_model_comes_back(void **state) {
     }
 }
 
+static bool gives_integers(const Model *model) {
+    return layer_is_integer(&model->layers.items[model->outputs.items[0]]);
+}
+
+// Integers must be equal. Only a quantised softmax is left unrounded.
+static void files_compute_their_models(void **state) {
+    Fixture *f = *state;
+    EACH_CASE(one) {
+        const Model *model = zoo_build(f->arena, one->name);
+        double tolerance = gives_integers(model) ? 0 : 2e-5;
+        for (int is_onnx = 0; is_onnx < 2; is_onnx++) {
+            Model *written = NULL;
+            ASSERT_OK(f,
+                      (is_onnx ? export_onnx : export_keras)(f->arena, model, &DEFAULTS, f->path));
+            ASSERT_OK(f, (is_onnx ? read_back_onnx : read_back_keras)(f->arena, f->path, &written));
+            Floats inputs = zoo_inputs(f->arena, model, 1);
+            Floats wanted = zoo_outputs(f->arena, model, inputs);
+            Floats got = zoo_outputs(f->arena, written, inputs);
+            assert_int_equal(got.count, wanted.count);
+            for (size_t i = 0; i < got.count; i++)
+                if (!(fabsf(got.items[i] - wanted.items[i]) <=
+                      0.501 * one->step + tolerance * (1 + fabsf(wanted.items[i]))))
+                    fail_msg("%s, format %d: output %zu is %g, not %g", one->name, is_onnx, i,
+                             got.items[i], wanted.items[i]);
+        }
+    }
+}
+
+static void unknown_operators_are_refused(void **state) {
+    Fixture *f = *state;
+    Model *model = zoo_build(f->arena, "residual");
+    layer_named(model, "tanh_2")->kind = LAYER_KIND_COUNT;
+    ASSERT_FAILS(f, export_keras(f->arena, model, &DEFAULTS, f->path), STATUS_FAILED,
+                 "tanh_2 is an operator that has no form in Keras");
+    ASSERT_FAILS(f, export_onnx(f->arena, model, &DEFAULTS, f->path), STATUS_FAILED,
+                 "tanh_2 is an operator that has no form in ONNX");
+}
+
 // Kernels that are not written as they are, being spread out or unrolled, cannot be adopted.
 static bool is_adoptable(const Layer *layer) {
     if (layer->kind == LAYER_CONV_TRANSPOSE)
@@ -84,10 +122,10 @@ static Model *with_all_weights_changed(Fixture *f, const char *name) {
     VEC_EACH (layer, model->layers)
         for (int param = 0; param < MAX_PARAMS && is_adoptable(layer); param++)
             for (size_t i = 0; i < param_count(&layer->params[param]); i++)
-                if (layer_is_integer(layer))
-                    layer->params[param].integers[i] = 1 - layer->params[param].integers[i];
-                else
+                if (!layer_is_integer(layer))
                     layer->params[param].values[i] += 0.125f;
+                else if (abs(layer->params[param].integers[i]) < 1 << 24) // as a float can say
+                    layer->params[param].integers[i] = 1 - layer->params[param].integers[i];
     return model;
 }
 
@@ -141,7 +179,7 @@ static void guesses_are_noted(void **state) {
     Fixture *f = *state;
     through_keras(f, zoo_build(f->arena, "residual"), &DEFAULTS);
     assert_int_equal(f->notes.count, 0);
-    through_keras(f, zoo_build(f->arena, "int8_residual"), &DEFAULTS);
+    through_keras(f, zoo_build(f->arena, "int8_residual"), &DEQUANTIZE);
     assert_true(noted(f, "consistent ones were chosen"));
     through_keras(f, zoo_build(f->arena, "keras_3_functions"), &DEFAULTS);
     assert_true(noted(f, "Keras 2 cannot express log_1"));
@@ -283,7 +321,8 @@ static void write_case(Fixture *f, const char *folder, const ZooCase *one) {
             VEC_PUSH(f->arena, rows, *value);
     }
     write_bytes(arena_printf(f->arena, "%s.f32", stem), rows.items, rows.count * sizeof(float));
-    printf("%s %d %.9g %d\n", one->name, SAMPLES, one->step, noted(f, "needs Keras 3") ? 3 : 2);
+    printf("%s %d %.9g %d %d\n", one->name, SAMPLES, one->step, gives_integers(model),
+           noted(f, "needs Keras 3") ? 3 : 2);
 }
 
 static void reread(Fixture *f, const char *path, const char *name) {
@@ -297,6 +336,8 @@ static void reread(Fixture *f, const char *path, const char *name) {
 int main(int count, char **arguments) {
     const struct CMUnitTest tests[] = {MODEL_TEST(the_zoo_has_every_operator),
                                        MODEL_TEST(every_model_comes_back),
+                                       MODEL_TEST(files_compute_their_models),
+                                       MODEL_TEST(unknown_operators_are_refused),
                                        MODEL_TEST(changed_weights_are_adopted),
                                        MODEL_TEST(other_changes_are_refused_by_name),
                                        MODEL_TEST(integers_beyond_a_float_come_back),

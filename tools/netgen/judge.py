@@ -121,4 +121,5 @@ def judge(executable: Path, case: Case, fast: bool = False) -> None:
     exact = predicted if fast else in_evaluator(executable, case.folder, inputs)
     slack = 1.001 * case.output_step if "softmax" in case.features else 0
     require("eval's outputs", errors(exact, outputs).max(), slack)
-    require("outputs on average", errors(predicted, outputs).mean(), 2 * case.output_step)
+    # Keras dequantises in floats of its own.
+    require("outputs", errors(predicted, outputs).max(), slack + 0.01 * case.output_step)

@@ -1,0 +1,225 @@
+// The integer form, layer by layer: the operators that have neither a kernel nor a program.
+#include "model/edit.h"
+#include "model/integer_form/builder.h"
+#include "model/operators.h"
+
+static Held source_of(const FormBuilder *b, size_t which) {
+    return b->held[b->layer->sources.items[which]];
+}
+
+// Integer arithmetic wraps, so a range beyond 32 bits says nothing.
+static Held result_of(int layer, double offset, Interval range) {
+    bool fits = range.lowest >= INT32_MIN && range.highest <= INT32_MAX;
+    return held_in(layer, offset, fits ? range : type_range(ELEMENT_I32));
+}
+
+static Interval product_range(Interval a, Interval b) {
+    Interval low = {fmin(a.lowest * b.lowest, a.lowest * b.highest),
+                    fmax(a.lowest * b.lowest, a.lowest * b.highest)};
+    Interval high = {fmin(a.highest * b.lowest, a.highest * b.highest),
+                     fmax(a.highest * b.lowest, a.highest * b.highest)};
+    return interval_hull(low, high);
+}
+
+// Gives the newest layer the original's parameter, as floats, and returns the range of its values.
+static Interval copy_param(FormBuilder *b, int which) {
+    const Param *held = &b->layer->params[which];
+    Param *copy = &VEC_LAST(b->form.model->layers).params[which];
+    *copy = param_create(b->arena, held->values ? held->shape : (Shape){1, {1}});
+    Interval range = {INFINITY, -INFINITY};
+    for (size_t i = 0, count = param_count(copy); i < count; i++) {
+        double value = layer_param(b->layer, which, i);
+        copy->values[i] = (float)value;
+        range = interval_hull(range, (Interval){value, value});
+    }
+    return range;
+}
+
+static Held affine(FormBuilder *b) {
+    Held source = form_rebased(b, source_of(b, 0), 0);
+    form_add_same(b, source.fine);
+    Interval scaled = product_range(source.range, copy_param(b, PARAM_SCALE));
+    Interval shifts = copy_param(b, PARAM_SHIFT);
+    return result_of(form_newest(b), 0,
+                     (Interval){scaled.lowest + shifts.lowest, scaled.highest + shifts.highest});
+}
+
+static Held sum(FormBuilder *b) {
+    Held left = form_without_rests(b, source_of(b, 0));
+    Held right = form_without_rests(b, source_of(b, 1));
+    Binary op = b->layer->binary;
+    double sign = op == BINARY_ADD ? 1 : -1;
+    Interval added = product_range(right.range, (Interval){sign, sign});
+    form_add_same(b, left.fine);
+    Held result =
+        result_of(form_newest(b), left.offset + sign * right.offset,
+                  (Interval){left.range.lowest + added.lowest, left.range.highest + added.highest});
+    if (left.coarse >= 0 || right.coarse >= 0) {
+        int first = left.coarse >= 0 ? left.coarse : form_line(b, left.fine, 0, 0);
+        int second = right.coarse >= 0 ? right.coarse : form_line(b, right.fine, 0, 0);
+        result.coarse = form_binary(b, op, first, second);
+    }
+    return result;
+}
+
+// The same operator on sources that all have this offset. `range` gets the hull of theirs.
+static Layer *add_on_rebased(FormBuilder *b, double offset, Interval *range) {
+    size_t count = b->layer->sources.count;
+    int *sources = NEW_ARRAY(b->arena, int, count + 1);
+    *range = (Interval){INFINITY, -INFINITY};
+    for (size_t i = 0; i < count; i++) {
+        sources[i] = form_rebased(b, source_of(b, i), offset).fine;
+        *range = interval_hull(*range, source_of(b, i).range);
+    }
+    Layer *added = form_add_same(b, sources[0]);
+    for (size_t i = 0; i < count; i++)
+        added->sources.items[i] = sources[i];
+    return added;
+}
+
+static Held plain_operator(FormBuilder *b, Interval range) {
+    add_on_rebased(b, 0, &(Interval){0});
+    return result_of(form_newest(b), 0, range);
+}
+
+// Moves, picks and clamps keep their sources' offset. A sum is a mean, scaled back and rounded.
+static Held alike(FormBuilder *b) {
+    const Layer *layer = b->layer;
+    double offset = source_of(b, 0).offset;
+    Interval range;
+    Layer *added = add_on_rebased(b, offset, &range);
+    bool skips_padding = layer->kind == LAYER_AVERAGE_POOL && !layer->counts_padding;
+    double padding = skips_padding ? 0 : trunc((double)layer->pad_value);
+    added->pad_value = (float)(padding - offset);
+    if (layer->kind == LAYER_PAD || layer->kind == LAYER_GATHER ||
+        layer->kind == LAYER_AVERAGE_POOL)
+        range = interval_hull(range, (Interval){padding, padding});
+    if (layer->kind == LAYER_ACTIVATION) {
+        double lowest = trunc((double)layer->alpha), highest = trunc((double)layer->beta);
+        added->alpha = (float)(lowest - offset);
+        added->beta = (float)(highest - offset);
+        range = (Interval){fmin(fmax(range.lowest, lowest), highest),
+                           fmin(fmax(range.highest, lowest), highest)};
+    }
+    added->counts_padding = true;
+    if (layer->reduction == REDUCE_SUM)
+        added->reduction = REDUCE_MEAN;
+    double summands = layer_summands(b->form.original, layer);
+    int x = form_newest(b);
+    return result_of(summands > 1 ? form_round(b, form_line(b, x, summands, 0)) : x,
+                     offset * summands, product_range(range, (Interval){summands, summands}));
+}
+
+static Held reduce(FormBuilder *b) {
+    const Layer *layer = b->layer;
+    if (layer->reduction == REDUCE_PRODUCT)
+        return plain_operator(b, type_range(ELEMENT_I32));
+    if (!reduction_gives_index(layer->reduction))
+        return alike(b);
+    int x = form_joined(b, source_of(b, 0)).fine;
+    size_t length = shape_count(form_shape(b, x)) / shape_count(layer->shape);
+    form_add_same(b, x);
+    return held_in(form_newest(b), 0, (Interval){0, (double)length - 1});
+}
+
+static Held binary(FormBuilder *b) {
+    switch (b->layer->binary) {
+    case BINARY_ADD:
+    case BINARY_SUB: return sum(b);
+    case BINARY_MUL:
+        return plain_operator(b, product_range(source_of(b, 0).range, source_of(b, 1).range));
+    default: return alike(b);
+    }
+}
+
+static Held integer_layer(FormBuilder *b) {
+    const Layer *layer = b->layer;
+    switch (layer->kind) {
+    case LAYER_INPUT:
+        form_add_same(b, -1);
+        return form_rebased(b, held_in(form_newest(b), 0, type_range(layer->type)),
+                            form_usual_offset(b));
+    case LAYER_CONSTANT: form_add_same(b, -1); return held_in(form_newest(b), 0, copy_param(b, 0));
+    case LAYER_CONV:
+    case LAYER_CONV_TRANSPOSE:
+    case LAYER_DENSE:
+    case LAYER_EMBEDDING: return form_weighted(b, source_of(b, 0));
+    case LAYER_AFFINE: return affine(b);
+    case LAYER_BINARY: return binary(b);
+    case LAYER_REDUCE: return reduce(b);
+    case LAYER_MAX_POOL:
+    case LAYER_AVERAGE_POOL:
+    case LAYER_CONCATENATE:
+    case LAYER_RESHAPE:
+    case LAYER_TRANSPOSE:
+    case LAYER_SLICE:
+    case LAYER_PAD:
+    case LAYER_GATHER:
+    case LAYER_RESIZE:
+    case LAYER_ACTIVATION: return alike(b);
+    default: return plain_operator(b, type_range(ELEMENT_I32));
+    }
+}
+
+static Held restate(FormBuilder *b) {
+    if (b->layer->kind == LAYER_PROGRAM)
+        return form_program(b, source_of(b, 0));
+    if (layer_is_integer(b->layer))
+        return integer_layer(b);
+    add_on_rebased(b, 0, &(Interval){0});
+    VEC_LAST(b->form.notes) = (FloatNote){.original = b->index};
+    return held_in(form_newest(b), 0, (Interval){0});
+}
+
+static Usage *survey(Arena *arena, const Model *model) {
+    const Layer *layers = model->layers.items;
+    Usage *usages = NEW_ARRAY(arena, Usage, model->layers.count);
+    for (size_t i = 0; i < model->layers.count; i++) {
+        VEC_EACH (source, layers[i].sources)
+            usages[*source].readers++;
+        usages[i].at_input = layers[i].kind == LAYER_INPUT ||
+                             (layers[i].sources.count == 1 && !layer_has_kernel(&layers[i]) &&
+                              usages[layers[i].sources.items[0]].at_input);
+    }
+    VEC_EACH (output, model->outputs)
+        usages[*output].readers++;
+    for (size_t i = 0; i < model->outputs.count; i++) {
+        int at = model->outputs.items[i], softmax = model_final_softmax(model, i);
+        if (softmax >= 0 && layers[softmax].kind == LAYER_SOFTMAX)
+            for (; at != softmax && usages[at].readers == 1; at = layers[at].sources.items[0])
+                usages[at].is_final_odds = true;
+    }
+    for (size_t i = model->layers.count; i-- > 0;) {
+        const Layer *layer = &layers[i];
+        bool moves = layer->kind == LAYER_RESHAPE || layer->kind == LAYER_TRANSPOSE;
+        int entries = layer->kind == LAYER_EMBEDDING ? layer->params[0].shape.dims[0]
+                      : moves                        ? usages[i].entries
+                                                     : 0;
+        if (entries && usages[layer->sources.items[0]].readers == 1)
+            usages[layer->sources.items[0]].entries = entries;
+    }
+    return usages;
+}
+
+FloatForm integer_form(Arena *arena, const Model *model, bool has_gradients) {
+    FormBuilder b = {.arena = arena,
+                     .form = {.original = model, .model = model_create(arena)},
+                     .has_gradients = has_gradients,
+                     .meanings = scales_choose(arena, model).layers,
+                     .usages = survey(arena, model),
+                     .held = NEW_ARRAY(arena, Held, model->layers.count)};
+    int *firsts = NEW_ARRAY(arena, int, model->layers.count);
+    for (; b.index < (int)model->layers.count; b.index++) {
+        b.layer = &model->layers.items[b.index];
+        firsts[b.index] = form_newest(&b) + 1;
+        b.held[b.index] = restate(&b);
+    }
+    VEC_EACH (input, model->inputs)
+        VEC_PUSH(arena, b.form.model->inputs, firsts[*input]);
+    VEC_EACH (output, model->outputs) {
+        b.layer = &model->layers.items[*output];
+        int result = form_rebased(&b, b.held[*output], 0).fine;
+        VEC_PUSH(arena, b.form.model->outputs, result);
+    }
+    return b.form;
+}
