@@ -118,7 +118,7 @@ Status entry_freeze_with_buffers(Machine *machine, const Image *image, const Rea
 Status entry_freeze_uncalled(Machine *machine, const Image *image, const ReachOptions *options,
                              uint64_t entry, Snapshot **snapshot) {
     Routine routine = {0};
-    size_t given = options->argument_count, count = MAX(given, ISA_MAX_ARGUMENTS);
+    size_t given = options->argument_count, count = MAX(given, entry_unknown_arguments(image->isa));
     uint64_t *values = NEW_ARRAY(guest_arena(machine), uint64_t, count);
     TRY(make_arguments(machine, image, options, values, &routine));
     for (size_t i = given; i < count; i++)

@@ -5,31 +5,32 @@
 #include <inttypes.h>
 
 // A routine that follows pointers at all follows one, to its input, early on.
-enum { MAX_STRUCTURES = 4, MAX_FIELDS = 4, TRIAL_INSTRUCTIONS = 5 * 1000 * 1000 };
+enum { MAX_STRUCTURES = 4, TRIAL_INSTRUCTIONS = 5 * 1000 * 1000 };
 
 static const char POINTED_AT[] = "buffer of an argument";
 
-typedef struct {
-    uint64_t place, target;
-} Offer;
-typedef VEC(Offer) Offers;
+// Enough for a tensor's descriptor, where there are addresses to spare.
+static unsigned field_count(const Machine *machine) {
+    return machine_isa(machine)->pointer_bytes == 4 ? 4 : 12;
+}
 
 Status entry_offer_pointers(Machine *machine, const uint64_t *arguments, size_t count) {
     unsigned word = machine_isa(machine)->pointer_bytes;
     uint64_t bytes = (uint64_t)(word == 4 ? 3 : 1023) << 20, target;
     for (size_t i = 0; i < MIN(count, MAX_STRUCTURES); i++)
-        for (unsigned field = 0; field < MAX_FIELDS; field++) {
+        for (unsigned field = 0; field < field_count(machine); field++) {
             TRY(guest_reserve_fresh(machine, bytes, REGION_ARGUMENT, POINTED_AT, &target));
             guest_poke(machine, arguments[i] + field * word, &target, word);
         }
     return STATUS_OK;
 }
 
-static Offers find_offers(Arena *arena, const Machine *machine) {
+static OfferVec find_offers(Arena *arena, const Machine *machine) {
     unsigned word = machine_isa(machine)->pointer_bytes;
-    Offers offers = {0};
+    OfferVec offers = {0};
     VEC_EACH (region, machine->regions)
-        for (unsigned field = 0; region->kind == REGION_ARGUMENT && field < MAX_FIELDS; field++) {
+        for (unsigned field = 0; region->kind == REGION_ARGUMENT && field < field_count(machine);
+             field++) {
             uint64_t target = load_bits(region->bytes + field * word, word);
             const Window *window = machine_window(machine, target);
             if (window && window->name == POINTED_AT && window->base == target)
@@ -48,7 +49,7 @@ static bool is_used(const Machine *trial, const Offer *offer) {
 }
 
 // A routine that fails here fails again, with its message, when it is run in earnest.
-static Status run_trial(Machine *trial, const Offers *offers) {
+static Status run_trial(Machine *trial, const OfferVec *offers) {
     uint64_t limit = machine_job(trial)->limits->max_instructions - 1;
     Status status = machine_run(trial, MIN(TRIAL_INSTRUCTIONS, limit), NULL);
     bool follows = false;
@@ -60,7 +61,9 @@ static Status run_trial(Machine *trial, const Offers *offers) {
 }
 
 static Status settle(Arena *scratch, Machine *machine, const Routine *routine) {
-    Offers offers = find_offers(scratch, machine);
+    OfferVec offers = find_offers(scratch, machine);
+    TRY(entry_settle_sizes(machine, routine, &offers));
+    offers = find_offers(scratch, machine);
     if (!offers.count)
         return STATUS_OK;
     Snapshot *snapshot;
