@@ -33,7 +33,7 @@ endif()
 
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
-foreach(package unicorn capstone z3 libelf hdf5 jansson)
+foreach(package unicorn capstone z3 libelf hdf5 jansson libarchive)
   pkg_check_modules(${package} REQUIRED IMPORTED_TARGET ${package})
 endforeach()
 
@@ -52,7 +52,8 @@ endfunction()
 
 dnd_folder(base m Threads::Threads)
 dnd_folder(model dnd_base)
-dnd_folder(emu dnd_base PkgConfig::unicorn PkgConfig::capstone PkgConfig::libelf PkgConfig::jansson)
+dnd_folder(emu dnd_base PkgConfig::unicorn PkgConfig::capstone PkgConfig::libelf PkgConfig::jansson
+           PkgConfig::libarchive)
 dnd_folder(sym dnd_emu PkgConfig::z3)
 dnd_folder(match dnd_sym dnd_model)
 add_subdirectory(export)

@@ -1,4 +1,5 @@
 // Tells formats apart, and settles an image's ISA and addresses.
+#include "emu/formats/archive.h"
 #include "emu/formats/formats.h"
 #include "emu/hosted/hosted.h"
 
@@ -7,12 +8,20 @@
 #include <stdio.h>
 #include <strings.h>
 
+static bool elf_or_archive_detect(Bytes file) {
+    return elf_detect(file) || archive_detect(file);
+}
+
+static Status elf_or_archive_parse(Arena *arena, Image *image) {
+    return elf_detect(image->file) ? elf_parse(arena, image) : archive_parse(arena, image);
+}
+
 static const struct {
     const char *name;
     bool (*detect)(Bytes file);
     Status (*parse)(Arena *arena, Image *image);
 } FORMATS[] = {
-    [FORMAT_ELF] = {"ELF", elf_detect, elf_parse},
+    [FORMAT_ELF] = {"ELF", elf_or_archive_detect, elf_or_archive_parse},
     [FORMAT_RAW] = {"raw", NULL, NULL},
     [FORMAT_HEX] = {"Intel HEX", hex_detect, hex_parse},
     [FORMAT_SREC] = {"S-record", srec_detect, srec_parse},

@@ -43,6 +43,14 @@ typedef struct {
     size_t record; // of a text format: the offset of the first digits that the checksum covers
 } Piece;
 
+// A file in an archive.
+typedef struct {
+    const char *name;
+    Bytes bytes;
+    uint64_t offset; // in the archive; NO_ADDRESS if it is compressed
+} Member;
+typedef VEC(Member) MemberVec;
+
 typedef struct {
     const char *path;
     Bytes file;
@@ -54,6 +62,7 @@ typedef struct {
     VEC(Segment) segments; // sorted by address
     VEC(Symbol) symbols;   // defined ones, sorted by address
     VEC(Piece) pieces;
+    MemberVec members;   // the objects, if the file is an archive of them
     U64Vec later_tables; // of further programs in the same flash, as behind a boot loader
 } Image;
 

@@ -1,10 +1,9 @@
 // A linker for Arm Linux writes the stubs of the procedure linkage table in A32, even for Thumb
 // code. Nothing here lifts A32, so each stub becomes a service that jumps through its slot.
-#include "base/map.h"
 #include "emu/hosted/process.h"
 
 typedef struct {
-    const Process *process;
+    const Isa *isa;
     Map slots; // by the address of their stub
 } Stubs;
 
@@ -43,7 +42,7 @@ static Status serve_stub(const void *context, Machine *machine, ServiceEffect *e
     if (!slot || !machine_read(machine, *slot, &target, sizeof target))
         return job_fail_at(machine_job(machine), STATUS_FAILED, cpu->pc,
                            "the code jumps into the middle of a linker's stub");
-    cpu->pc = target & stubs->process->isa->code_mask;
+    cpu->pc = target & stubs->isa->code_mask;
     effect->flow = IR_JUMP;
     return STATUS_OK;
 }
@@ -73,15 +72,15 @@ static void find_stubs(Stubs *stubs, Machine *machine, const Segment *segment, c
     }
 }
 
-void process_serve_arm_stubs(const Process *process, Machine *machine) {
+void process_serve_arm_stubs(const Module *module, Machine *machine) {
     Arena *arena = guest_arena(machine);
     Stubs *stubs = NEW(arena, Stubs);
-    stubs->process = process;
+    stubs->isa = module->image->isa;
     Map slots = {0};
-    VEC_EACH (relocation, process->file.relocations)
+    VEC_EACH (relocation, module->file->relocations)
         if (relocation->type == R_ARM_JUMP_SLOT || relocation->type == R_ARM_IRELATIVE)
             map_slot(arena, &slots, (uint32_t)relocation->place);
-    VEC_EACH (segment, process->image->segments)
+    VEC_EACH (segment, module->image->segments)
         if (slots.count && segment->executable && !segment->path)
             find_stubs(stubs, machine, segment, &slots);
 }

@@ -8,10 +8,10 @@ Status elf_file_malformed(Arena *arena, const char *what) {
     return job_fail(arena_job(arena), STATUS_BAD_INPUT, "the ELF file's %s is damaged", what);
 }
 
-Status elf_file_open(Arena *arena, const Image *image, ElfFile *file) {
+Status elf_file_open(Arena *arena, Bytes bytes, ElfFile *file) {
     *file = (ElfFile){0};
     elf_version(EV_CURRENT);
-    file->elf = elf_memory((char *)image->file.data, image->file.size);
+    file->elf = elf_memory((char *)bytes.data, bytes.size);
     arena_defer(arena, close_elf, file->elf);
     if (!file->elf || !gelf_getehdr(file->elf, &file->header))
         return elf_file_malformed(arena, "header");
@@ -19,21 +19,28 @@ Status elf_file_open(Arena *arena, const Image *image, ElfFile *file) {
 }
 
 Status elf_file_read(Arena *arena, const Image *image, ElfFile *file) {
-    TRY(elf_file_open(arena, image, file));
-    return file->header.e_type == ET_REL ? elf_file_read_object(arena, image, file)
-                                         : elf_file_read_linked(arena, image, file);
+    if (image->kind == IMAGE_OBJECT)
+        return elf_file_read_object(arena, image, file);
+    TRY(elf_file_open(arena, image->file, file));
+    return elf_file_read_linked(arena, image, file);
+}
+
+const char *elf_file_name_at(Bytes names, uint64_t offset) {
+    bool is_named = offset < names.size && memchr(names.data + offset, 0, names.size - offset);
+    return is_named ? (const char *)names.data + offset : "";
 }
 
 void elf_file_add_symbol(Arena *arena, ElfFile *file, const GElf_Sym *symbol, Bytes names) {
-    bool is_named = symbol->st_name < names.size &&
-                    memchr(names.data + symbol->st_name, 0, names.size - symbol->st_name);
     VEC_PUSH(arena, file->symbols,
-             {.name = is_named ? (const char *)names.data + symbol->st_name : "",
+             {.name = elf_file_name_at(names, symbol->st_name),
               .value = symbol->st_value,
               .size = symbol->st_size,
               .type = GELF_ST_TYPE(symbol->st_info),
               .is_defined = symbol->st_shndx != SHN_UNDEF || !file->symbols.count,
-              .is_weak = GELF_ST_BIND(symbol->st_info) == STB_WEAK});
+              .is_weak = GELF_ST_BIND(symbol->st_info) == STB_WEAK,
+              .is_absolute = symbol->st_shndx == SHN_ABS || !file->symbols.count,
+              .is_global = GELF_ST_BIND(symbol->st_info) != STB_LOCAL,
+              .is_protected = GELF_ST_VISIBILITY(symbol->st_other) != STV_DEFAULT});
 }
 
 void elf_file_add_relocations(Arena *arena, ElfFile *file, Elf_Data *data, uint64_t base) {

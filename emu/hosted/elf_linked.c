@@ -1,16 +1,20 @@
 // Reads an executable or a shared object by its program headers alone, as a dynamic loader does.
-//
-// Files load at their own addresses, so packed relative relocations (RELR) add 0 and are left out.
-#include "base/map.h"
 #include "emu/hosted/elf_file.h"
+#include "emu/machine.h"
 
-enum { TAG_ANDROID_REL = 0x6000000f, TAG_ANDROID_RELA = 0x60000011 };
+enum {
+    TAG_ANDROID_REL = 0x6000000f,
+    TAG_ANDROID_RELA = 0x60000011,
+    TAG_RELR_BYTES = 35,
+    TAG_RELR = 36
+};
 
 typedef struct {
     Arena *arena;
     const Image *image;
     ElfFile *file;
     Map tags;
+    U64Vec needed; // offsets of names
 } Dynamic;
 
 static uint64_t tag(const Dynamic *dynamic, uint64_t name) {
@@ -67,6 +71,10 @@ static uint64_t count_hashed_symbols(const Dynamic *dynamic) {
     return last + 1;
 }
 
+static Bytes table_from(const Dynamic *dynamic, uint64_t name) {
+    return tag(dynamic, name) ? image_bytes_at(dynamic->image, tag(dynamic, name)) : (Bytes){0};
+}
+
 static Status read_symbols(Dynamic *dynamic) {
     ElfFile *file = dynamic->file;
     uint64_t count = count_hashed_symbols(dynamic);
@@ -82,6 +90,13 @@ static Status read_symbols(Dynamic *dynamic) {
     GElf_Sym symbol;
     for (int i = 0; gelf_getsym(data, i, &symbol); i++)
         elf_file_add_symbol(dynamic->arena, file, &symbol, names);
+    elf_file_add_versions(dynamic->arena, file,
+                          &(ElfVersionTables){table_from(dynamic, DT_VERSYM),
+                                              table_from(dynamic, DT_VERDEF),
+                                              table_from(dynamic, DT_VERNEED), names});
+    if (map_find(&dynamic->tags, DT_SYMBOLIC) || tag(dynamic, DT_FLAGS) & DF_SYMBOLIC)
+        VEC_EACH (own, file->symbols)
+            own->is_protected = true;
     return STATUS_OK;
 }
 
@@ -91,7 +106,9 @@ static Status read_tags(Dynamic *dynamic, const GElf_Phdr *segment) {
         return elf_file_malformed(dynamic->arena, "dynamic section");
     GElf_Dyn entry;
     for (int i = 0; gelf_getdyn(data, i, &entry) && entry.d_tag != DT_NULL; i++)
-        if (entry.d_tag > 0)
+        if (entry.d_tag == DT_NEEDED)
+            VEC_PUSH(dynamic->arena, dynamic->needed, entry.d_un.d_val);
+        else if (entry.d_tag > 0)
             *map_slot(dynamic->arena, &dynamic->tags, (uint64_t)entry.d_tag) = entry.d_un.d_val;
     return STATUS_OK;
 }
@@ -111,21 +128,55 @@ static Status read_program_headers(Dynamic *dynamic, bool *has_interpreter) {
             file->tls.bytes = segment.p_memsz;
             file->tls.alignment = segment.p_align;
         }
+        if (segment.p_type == PT_GNU_EH_FRAME)
+            file->unwind_table = segment.p_vaddr;
         *has_interpreter |= segment.p_type == PT_INTERP;
     }
     return STATUS_OK;
 }
 
+static void read_needed(const Dynamic *dynamic) {
+    Bytes names = table_from(dynamic, DT_STRTAB);
+    VEC_EACH (offset, dynamic->needed)
+        VEC_PUSH(dynamic->arena, dynamic->file->needed, elf_file_name_at(names, *offset));
+    uint64_t path = tag(dynamic, DT_RUNPATH) ? tag(dynamic, DT_RUNPATH) : tag(dynamic, DT_RPATH);
+    dynamic->file->search_path = path ? elf_file_name_at(names, path) : NULL;
+}
+
+// Only sections tell constants from a loader's tables, so a file without them keeps the page.
+static bool needs_first_page(Elf *elf) {
+    size_t names;
+    bool has_sections = false;
+    GElf_Shdr header;
+    if (elf_getshdrstrndx(elf, &names) != 0)
+        return true;
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
+        if (!gelf_getshdr(section, &header) || !(header.sh_flags & SHF_ALLOC))
+            continue;
+        const char *name = elf_strptr(elf, names, header.sh_name);
+        bool is_content =
+            header.sh_flags & (SHF_WRITE | SHF_EXECINSTR) ||
+            (header.sh_type == SHT_PROGBITS && !(name && strcmp(name, ".interp") == 0));
+        if (is_content && header.sh_addr < GUEST_PAGE_BYTES)
+            return true;
+        has_sections = true;
+    }
+    return !has_sections;
+}
+
 Status elf_file_read_linked(Arena *arena, const Image *image, ElfFile *file) {
-    Dynamic dynamic = {arena, image, file, {0}};
+    Dynamic dynamic = {.arena = arena, .image = image, .file = file};
     bool has_interpreter = false;
     TRY(read_program_headers(&dynamic, &has_interpreter));
     file->floats_in_core =
         file->header.e_machine == EM_ARM && !(file->header.e_flags & EF_ARM_ABI_FLOAT_HARD);
     file->starts_itself =
-        image->kind == IMAGE_EXECUTABLE && !has_interpreter && !tag(&dynamic, DT_NEEDED);
+        image->kind == IMAGE_EXECUTABLE && !has_interpreter && !dynamic.needed.count;
+    file->needs_first_page = file->starts_itself || needs_first_page(file->elf);
     if (file->starts_itself)
         return STATUS_OK;
+    read_needed(&dynamic);
+    file->relative_table = (ElfRange){tag(&dynamic, TAG_RELR), tag(&dynamic, TAG_RELR_BYTES)};
     TRY(read_relocations(&dynamic, DT_RELA, DT_RELASZ, ELF_T_RELA));
     TRY(read_relocations(&dynamic, DT_REL, DT_RELSZ, ELF_T_REL));
     TRY(read_packed_relocations(&dynamic, TAG_ANDROID_REL, false));

@@ -1,4 +1,5 @@
-// Android's packed relocations: signed LEB128 differences, in groups that share some fields.
+// Packed relocations. Android's are signed LEB128 differences, in groups that share some fields.
+// RELR has words, each an address or a bitmap of the places that follow.
 #include "base/scalar.h"
 #include "emu/hosted/elf_file.h"
 
@@ -44,6 +45,26 @@ Status elf_file_add_packed_relocations(Arena *arena, const Image *image, ElfFile
         if (count > left || reader.at > table.size)
             return elf_file_malformed(arena, "relocation table");
         left -= count;
+    }
+    return STATUS_OK;
+}
+
+Status elf_file_add_relative_relocations(Arena *arena, const Image *image, ElfFile *file) {
+    unsigned word = image->isa->pointer_bytes, machine = file->header.e_machine;
+    uint64_t type = machine == EM_X86_64    ? R_X86_64_RELATIVE
+                    : machine == EM_AARCH64 ? R_AARCH64_RELATIVE
+                                            : R_ARM_RELATIVE;
+    Bytes table = image_bytes_at(image, file->relative_table.address);
+    if (table.size < file->relative_table.bytes)
+        return elf_file_malformed(arena, "relocation table");
+    uint64_t place = 0;
+    for (uint64_t at = 0; at + word <= file->relative_table.bytes; at += word) {
+        uint64_t entry = load_bits(table.data + at, word), is_bitmap = entry & 1;
+        uint64_t bits = is_bitmap ? entry >> 1 : 1;
+        place = is_bitmap ? place : entry;
+        for (unsigned i = 0; i < (is_bitmap ? 8 * word - 1 : 1); i++, place += word)
+            if (bits >> i & 1)
+                VEC_PUSH(arena, file->relocations, {.place = place, .type = type});
     }
     return STATUS_OK;
 }

@@ -5,7 +5,8 @@
 
 #include "emu/reach.h"
 
-// Gives a relocatable object its segments and symbols. Its first code section is at address 0.
+// Gives a relocatable object, or an archive of them, its segments and symbols. Its first code
+// section is at address 0.
 Status hosted_place_object(Arena *arena, Image *image);
 
 // Whether the file itself says what to run, as a TVM module does.

@@ -4,9 +4,10 @@
 enum { IMPORT_BYTES = IMPORT_STEPS * IMPORT_STEP_BYTES, LATER_STEP = IMPORT_STEPS - 1 };
 
 static const ServiceRow *const TABLES[] = {
-    STRING_SERVICES, HEAP_SERVICES,      STDIO_SERVICES,  RUNTIME_SERVICES, THREAD_SERVICES,
-    LIBM_SERVICES,   CONTAINER_SERVICES, TVM_SERVICES,    SCAN_SERVICES,    FORMAT_SERVICES,
-    OPTION_SERVICES, SORT_SERVICES,      LOCALE_SERVICES, WIDE_SERVICES,    OPENMP_SERVICES};
+    STRING_SERVICES, HEAP_SERVICES,   STDIO_SERVICES,     RUNTIME_SERVICES,
+    THREAD_SERVICES, LIBM_SERVICES,   CONTAINER_SERVICES, TVM_SERVICES,
+    SCAN_SERVICES,   FORMAT_SERVICES, OPTION_SERVICES,    SORT_SERVICES,
+    LOCALE_SERVICES, WIDE_SERVICES,   OPENMP_SERVICES,    LOADER_SERVICES};
 
 bool names_include(const char *names, const char *name) {
     size_t wanted = strlen(name);
@@ -37,7 +38,8 @@ bool import_is_known(const Process *process, const char *name) {
     return look_up(process, &(Import){.name = name});
 }
 
-Status import_bind(Process *process, Machine *machine, const char *name, uint64_t *address) {
+Status import_bind(Process *process, Machine *machine, const char *name, const char *library,
+                   uint64_t *address) {
     size_t index = 0;
     while (index < process->imports.count && strcmp(process->imports.items[index].name, name) != 0)
         index++;
@@ -45,24 +47,33 @@ Status import_bind(Process *process, Machine *machine, const char *name, uint64_
         return job_fail(machine_job(machine), STATUS_LIMIT, "the file has more than %zu imports",
                         index);
     if (index == process->imports.count) {
-        VEC_PUSH(guest_arena(machine), process->imports, {.name = name});
+        VEC_PUSH(guest_arena(machine), process->imports, {.name = name, .library = library});
         look_up(process, &VEC_LAST(process->imports));
     }
     *address = (process->import_area + index * IMPORT_BYTES) | process->isa->code_tag;
     return STATUS_OK;
 }
 
-static Status refuse(const void *name, Machine *machine, ServiceEffect *effect) {
+static Status refuse(const void *context, Machine *machine, ServiceEffect *effect) {
     (void)effect;
-    uint64_t sp;
+    const Import *import = context;
     Job *job = machine_job(machine);
-    job_fail_at(job, STATUS_FAILED, guest_return_address(machine, &sp),
-                "the code calls \"%s\", an import that is not provided", (const char *)name);
+    uint64_t caller = guest_return_address(machine, NULL);
+    if (import->library) {
+        job_fail_at(job, STATUS_FAILED, caller, "the code calls \"%.200s\", and %s is not loaded",
+                    import->name, import->library);
+        return job_hint(job,
+                        "give --sysroot DIR, with the library in DIR or in its lib or usr/lib");
+    }
+    job_fail_at(job, STATUS_FAILED, caller, "the code calls \"%s\", an import that is not provided",
+                import->name);
     return job_hint(job, "--skip ADDR on the function that calls it, if it does not matter");
 }
 
-void import_refuse_at(Machine *machine, uint64_t address, const char *name) {
-    guest_add_service(machine, address, IMPORT_STEP_BYTES, refuse, name);
+void import_refuse_at(Machine *machine, uint64_t address, const char *name, const char *library) {
+    Import *import = NEW(guest_arena(machine), Import);
+    *import = (Import){.name = name, .library = library};
+    guest_add_service(machine, address, IMPORT_STEP_BYTES, refuse, import);
 }
 
 static void compute(const Import *import, unsigned step, Machine *machine, ServiceEffect *effect) {
@@ -128,7 +139,7 @@ Status import_serve(const void *context, Machine *machine, ServiceEffect *effect
         return STATUS_OK;
     }
     if (!import->row)
-        return refuse(import->name, machine, effect);
+        return refuse(import, machine, effect);
     Service service;
     TRY(service_begin(process, machine, effect, import->name, &service));
     service.step = step;

@@ -26,7 +26,7 @@ static const struct {
     {"optarg", OPTION_VALUE},
     {"opterr optopt", OPTION_ERRORS},
     {"__sF _impure_ptr _ZSt4cout _ZSt4cerr _ZSt4clog _ZSt3cin", STREAM},
-    {"__stack_chk_guard environ __environ __dso_handle __libc_single_threaded _ZSt7nothrow",
+    {"__stack_chk_guard environ __environ __dso_handle __libc_single_threaded _ZSt7nothrow signgam",
      VARIABLES},
 };
 

@@ -1,6 +1,6 @@
-// Applies relocations, binding each undefined symbol to a service or to zeroed data.
-#include "base/map.h"
+// Applies relocations, binding each undefined symbol to a library, a service or zeroed data.
 #include "emu/hosted/library_data.h"
+#include "emu/hosted/modules.h"
 #include "emu/hosted/relocation.h"
 #include "emu/hosted/service.h"
 
@@ -14,10 +14,17 @@ typedef struct {
     Arena *arena;
     Job *job;
     unsigned word;
-    Map bound;       // addresses by symbol index, and whether it is called
-    Map got_entries; // addresses by what they hold
+    const Module *module; // whose relocations these are
+    Map bound;            // addresses by symbol, and whether it is called
+    Map got_entries;      // addresses by what they hold
     uint64_t got_used, absent_used;
 } Linker;
+
+// Where a symbol is defined. One that is not stands for itself.
+typedef struct {
+    const ElfSymbol *symbol;
+    const Module *home;
+} Definition;
 
 Status process_resolve_ifunc(Machine *machine, uint64_t resolver, uint64_t *address) {
     const uint64_t no_capabilities[] = {0, 0};
@@ -29,8 +36,9 @@ Status process_resolve_ifunc(Machine *machine, uint64_t resolver, uint64_t *addr
 static uint64_t bind_absent(Linker *linker, const ElfSymbol *symbol) {
     uint64_t address = linker->process->absent_data.address + linker->absent_used;
     linker->absent_used += ABSENT_OBJECT_BYTES;
+    const char *library = modules_missing_for(linker->arena, linker->process, symbol);
     if (symbol->type == STT_NOTYPE)
-        import_refuse_at(linker->machine, address, symbol->name);
+        import_refuse_at(linker->machine, address, symbol->name, library);
     job_note(linker->job, "nothing defines \"%s\"; it reads as zeros at 0x%" PRIx64, symbol->name,
              address);
     return address;
@@ -52,7 +60,8 @@ static Status bind_import(Linker *linker, const ElfSymbol *symbol, bool is_calle
             return STATUS_OK;
         }
     }
-    return import_bind(process, linker->machine, symbol->name, address);
+    return import_bind(process, linker->machine, symbol->name,
+                       modules_missing_for(linker->arena, process, symbol), address);
 }
 
 static Status symbol_address(Linker *linker, const ElfSymbol *symbol, bool is_called,
@@ -60,7 +69,7 @@ static Status symbol_address(Linker *linker, const ElfSymbol *symbol, bool is_ca
     *address = symbol->value;
     if (symbol->is_defined && symbol->type != STT_GNU_IFUNC)
         return STATUS_OK;
-    uint64_t key = (uint64_t)(symbol - linker->process->file.symbols.items) * 2 + is_called;
+    uint64_t key = (uintptr_t)symbol + is_called;
     const uint64_t *known = map_find(&linker->bound, key);
     if (known) {
         *address = *known;
@@ -76,27 +85,30 @@ static bool is_pair(RelocationTarget target) {
     return target >= TARGET_TLS_INDEX;
 }
 
-static Status evaluate(Linker *linker, RelocationTarget target, const ElfSymbol *symbol,
+// A module's number for thread-local storage is the address of its block.
+static Status evaluate(Linker *linker, RelocationTarget target, Definition definition,
                        uint64_t addend, uint64_t value[2]) {
     const Process *process = linker->process;
-    uint64_t tls_offset = symbol->value + addend;
-    uint64_t tp_offset = process->tls_block - process->thread_pointer + tls_offset;
+    uint64_t block = definition.home->tls_block, tls_offset = definition.symbol->value + addend;
+    uint64_t tp_offset = block - process->thread_pointer + tls_offset;
+    uint64_t bias = linker->module->file->bias;
     value[0] = addend;
     value[1] = 0;
     switch (target) {
     case TARGET_SYMBOL:
     case TARGET_FUNCTION:
-        TRY(symbol_address(linker, symbol, target == TARGET_FUNCTION, &value[0]));
+        TRY(symbol_address(linker, definition.symbol, target == TARGET_FUNCTION, &value[0]));
         value[0] += addend;
         break;
-    case TARGET_RESOLVED: return process_resolve_ifunc(linker->machine, addend, &value[0]);
+    case TARGET_BIAS: value[0] += bias; break;
+    case TARGET_RESOLVED: return process_resolve_ifunc(linker->machine, bias + addend, &value[0]);
     case TARGET_GOT: value[0] += process->got.address; break;
     case TARGET_TLS_OFFSET: value[0] = tls_offset; break;
     case TARGET_TP_OFFSET: value[0] = tp_offset; break;
     case TARGET_TLS_MODULE:
-    case TARGET_TLS_BLOCK_INDEX: value[0] = 1; break;
+    case TARGET_TLS_BLOCK_INDEX: value[0] = block; break;
     case TARGET_TLS_INDEX:
-        value[0] = 1;
+        value[0] = block;
         value[1] = tls_offset;
         break;
     case TARGET_TLS_DESCRIPTOR:
@@ -142,18 +154,22 @@ static uint64_t relative_to(const Linker *linker, RelocationBase base, uint64_t 
 
 // The executable holds a library's variable itself. One that is not known stays zero.
 static void copy_variable(const Linker *linker, const ElfSymbol *symbol, uint64_t place) {
-    uint8_t bytes[LIBRARY_OBJECT_BYTES];
-    size_t count = MIN(symbol->size, sizeof bytes);
-    uint64_t source = library_data_find(linker->process, symbol->name);
-    if (source && machine_read(linker->machine, source, bytes, count))
-        guest_poke(linker->machine, place, bytes, count);
+    const Module *home;
+    const ElfSymbol *defined = modules_find(linker->process, symbol, 1, &home);
+    uint64_t source = defined ? defined->value : library_data_find(linker->process, symbol->name);
+    uint64_t count = MIN(symbol->size, defined ? defined->size : LIBRARY_OBJECT_BYTES);
+    size_t available;
+    const uint8_t *bytes = source ? guest_peek(linker->machine, source, &available) : NULL;
+    if (bytes)
+        guest_poke(linker->machine, place, bytes, MIN(count, available));
     else if (strncmp(symbol->name, "_ZT", 3) != 0)
         job_note(linker->job, "the library variable \"%s\" is not known; it reads as zeros",
                  symbol->name);
 }
 
 static Status apply(Linker *linker, const RelocationKind *kind, const ElfRelocation *relocation,
-                    const ElfSymbol *symbol) {
+                    Definition definition) {
+    const ElfSymbol *symbol = definition.symbol;
     uint8_t bytes[8];
     uint64_t place = relocation->place, value[2];
     if (kind->target == TARGET_COPY) {
@@ -166,7 +182,7 @@ static Status apply(Linker *linker, const RelocationKind *kind, const ElfRelocat
                                                         : relocation_addend(kind->field, bytes));
     // AArch64 adds the addend to what a table entry holds; the others, to the entry's address.
     uint64_t outer = kind->through_got && kind->machine != EM_AARCH64 ? addend : 0;
-    TRY(evaluate(linker, kind->target, symbol, addend - outer, value));
+    TRY(evaluate(linker, kind->target, definition, addend - outer, value));
     if (kind->through_got)
         TRY(got_entry(linker, value, &value[0]));
     else if (is_pair(kind->target))
@@ -181,9 +197,19 @@ static Status apply(Linker *linker, const RelocationKind *kind, const ElfRelocat
     return STATUS_OK;
 }
 
+// The program's definitions come first, also for a library's references to its own.
+static Definition definition_of(const Linker *linker, const ElfSymbol *symbol) {
+    Definition own = {symbol, linker->module}, found;
+    bool is_program = linker->module == linker->process->modules.items;
+    if (!symbol->is_global || (symbol->is_defined && (is_program || symbol->is_protected)))
+        return own;
+    found.symbol = modules_find(linker->process, symbol, 0, &found.home);
+    return found.symbol ? found : own;
+}
+
 // Ifunc resolvers are guest code, so what needs them is linked after everything else.
 static Status link_pass(Linker *linker, bool with_resolvers) {
-    const ElfFile *file = &linker->process->file;
+    const ElfFile *file = linker->module->file;
     VEC_EACH (relocation, file->relocations) {
         const RelocationKind *kind = relocation_kind(file->header.e_machine, relocation->type);
         if (!kind)
@@ -192,11 +218,12 @@ static Status link_pass(Linker *linker, bool with_resolvers) {
                                relocation->type);
         if (relocation->symbol >= file->symbols.count)
             return elf_file_malformed(linker->arena, "relocation table");
-        const ElfSymbol *symbol = &file->symbols.items[relocation->symbol];
+        Definition definition = definition_of(linker, &file->symbols.items[relocation->symbol]);
+        const ElfSymbol *symbol = definition.symbol;
         bool needs_resolver = kind->target == TARGET_RESOLVED ||
                               (symbol->type == STT_GNU_IFUNC && symbol->is_defined);
         if (kind->target != TARGET_NOTHING && needs_resolver == with_resolvers)
-            TRY(apply(linker, kind, relocation, symbol));
+            TRY(apply(linker, kind, relocation, definition));
         if ((relocation - file->relocations.items) % 4096 == 0)
             TRY(job_poll(linker->job, -1));
     }
@@ -209,6 +236,12 @@ Status process_link(Process *process, Machine *machine) {
                      .arena = guest_arena(machine),
                      .job = machine_job(machine),
                      .word = process->isa->pointer_bytes};
-    TRY(link_pass(&linker, false));
-    return link_pass(&linker, true);
+    // The program comes last, since it copies variables that the libraries have had relocated.
+    U32Vec order = modules_in_order(linker.arena, process);
+    for (int with_resolvers = false; with_resolvers <= true; with_resolvers++)
+        VEC_EACH (index, order) {
+            linker.module = &process->modules.items[*index];
+            TRY(link_pass(&linker, with_resolvers));
+        }
+    return STATUS_OK;
 }

@@ -2,6 +2,8 @@
 #include "emu/hosted/io/descriptors.h"
 #include "emu/hosted/io/origins.h"
 #include "emu/hosted/library_data.h"
+#include "emu/hosted/modules.h"
+#include "emu/hosted/relocation.h"
 #include "emu/hosted/service.h"
 
 #include <inttypes.h>
@@ -20,28 +22,57 @@ static ElfRange next_space(uint64_t *cursor, uint64_t bytes) {
 // An object may have thousands of sections, so like neighbours share a region.
 static uint64_t extent_with_neighbours(const Image *image, const Segment *first) {
     const Segment *last = first, *end = image->segments.items + image->segments.count;
-    while (image->kind == IMAGE_OBJECT && last + 1 < end && !last[1].path &&
-           last[1].writable == first->writable && last[1].executable == first->executable)
+    while (last + 1 < end && !last[1].path && last[1].writable == first->writable &&
+           last[1].executable == first->executable)
         last++;
     return last->run_address + last->memory_bytes - first->run_address;
 }
 
-static Status map_segments(const Image *image, Machine *machine, uint64_t *end) {
-    VEC_EACH (segment, image->segments) {
-        if (segment->path || !segment->memory_bytes)
+// Page 0 stays unmapped where it can, so that following a null pointer is a fault.
+static Segment without_first_page(const Module *module, Segment segment) {
+    if (module->file->needs_first_page || segment.address >= GUEST_PAGE_BYTES)
+        return segment;
+    uint64_t cut = MIN(GUEST_PAGE_BYTES - segment.address, segment.memory_bytes);
+    segment.run_address = segment.address += cut;
+    segment.memory_bytes -= cut;
+    cut = MIN(cut, segment.bytes.size);
+    segment.bytes = (Bytes){segment.bytes.data + cut, segment.bytes.size - cut};
+    return segment;
+}
+
+static Status map_segments(const Module *module, Machine *machine) {
+    const Image *image = module->image;
+    VEC_EACH (whole, image->segments) {
+        Segment segment = without_first_page(module, *whole);
+        if (segment.path || !segment.memory_bytes)
             continue;
-        bool is_mapped = image->kind == IMAGE_OBJECT &&
-                         guest_region(machine, segment->run_address + segment->memory_bytes - 1);
-        if (!is_mapped)
-            TRY(guest_map(machine, segment->run_address, extent_with_neighbours(image, segment),
-                          REGION_IMAGE, segment->writable, segment->writable ? "data" : "image"));
-        guest_poke(machine, segment->run_address, segment->bytes.data, segment->bytes.size);
-        if (segment->bytes.size)
-            guest_record_origin(machine, segment->run_address, segment->bytes.size, NULL,
-                                segment->address);
-        *end = MAX(*end, segment->run_address + segment->memory_bytes);
+        bool is_object = image->kind == IMAGE_OBJECT;
+        if (!is_object || !guest_region(machine, segment.address + segment.memory_bytes - 1))
+            TRY(guest_map(machine, segment.address,
+                          is_object ? extent_with_neighbours(image, whole) : segment.memory_bytes,
+                          REGION_IMAGE, segment.writable, segment.writable ? "data" : "image"));
+        guest_poke(machine, segment.address, segment.bytes.data, segment.bytes.size);
+        if (segment.bytes.size && module->file->bias)
+            guest_record_origin(machine, segment.address, segment.bytes.size, image->path,
+                                (uint64_t)(segment.bytes.data - image->file.data));
+        else if (segment.bytes.size)
+            guest_record_origin(machine, segment.address, segment.bytes.size, NULL,
+                                segment.address);
     }
     return STATUS_OK;
+}
+
+// AArch64's tiny code model reaches its offset table with 21 bits.
+static bool needs_near_table(const Process *process) {
+    enum { TINY_BITS = 21 };
+    VEC_EACH (relocation, process->file.relocations) {
+        const RelocationKind *kind =
+            relocation_kind(process->file.header.e_machine, relocation->type);
+        if (kind && kind->through_got && kind->base == FROM_PLACE &&
+            kind->field->signed_bits == TINY_BITS)
+            return true;
+    }
+    return false;
 }
 
 static Status lay_out(Process *process, Machine *machine, uint64_t cursor) {
@@ -57,6 +88,9 @@ static Status lay_out(Process *process, Machine *machine, uint64_t cursor) {
     process->library = process->state + GUEST_PAGE_BYTES;
     process->file_tables = process->state + MIB(1) - FILE_TABLES_BYTES;
     process->got = (ElfRange){runtime.address + MIB(2), MIB(1)};
+    if (process->file.import_area && needs_near_table(process))
+        process->got = (ElfRange){process->import_area + IMPORT_AREA_BYTES / 2,
+                                  IMPORT_SERVICE_BYTES - IMPORT_AREA_BYTES / 2};
     process->driver_area = (ElfRange){runtime.address + MIB(3), MIB(1)};
     process->absent_data = next_space(&cursor, MIB(is_wide ? 512 : 128));
     process->program_break = next_space(&cursor, MIB(64));
@@ -94,34 +128,39 @@ static uint64_t round_up(uint64_t value, uint64_t multiple) {
     return (value + multiple - 1) / multiple * multiple;
 }
 
-// x86-64 keeps thread-local data below the thread pointer; Arm, above it after two words.
+// x86-64 keeps thread-local data below the thread pointer; Arm, above it after two words. The
+// program's own is nearest.
 static Status create_thread(Process *process, Machine *machine) {
-    uint64_t alignment = MAX(process->file.tls.alignment, 1), base;
+    bool grows_down = process->file.header.e_machine == EM_X86_64;
     unsigned word = process->isa->pointer_bytes;
-    if (alignment > MAX_TLS_ALIGNMENT || process->file.tls.bytes > MIB(1024) ||
-        process->file.tls.initialised_bytes > process->file.tls.bytes)
-        return elf_file_malformed(guest_arena(machine), "thread-local segment");
-    uint64_t bytes = round_up(process->file.tls.bytes, alignment);
-    uint64_t room = round_up(bytes, GUEST_PAGE_BYTES) + THREAD_HEADER_BYTES;
-    TRY(guest_map_fresh(machine, room + THREAD_HEADER_BYTES, REGION_RAM, "thread", &base));
-    if (process->file.header.e_machine == EM_X86_64) {
-        process->thread_pointer = base + room;
-        process->tls_block = process->thread_pointer - bytes;
-        guest_poke(machine, process->thread_pointer, &process->thread_pointer, word);
-    } else {
-        process->thread_pointer = base + THREAD_HEADER_BYTES;
-        process->tls_block = process->thread_pointer + round_up(2 * word, alignment);
+    uint64_t used = grows_down ? 0 : 2 * word, base;
+    VEC_EACH (module, process->modules) {
+        const __typeof__(module->file->tls) *tls = &module->file->tls;
+        uint64_t alignment = MAX(tls->alignment, 1);
+        if (alignment > MAX_TLS_ALIGNMENT || tls->bytes > MIB(1024) ||
+            tls->initialised_bytes > tls->bytes)
+            return elf_file_malformed(guest_arena(machine), "thread-local segment");
+        used = round_up(used + (grows_down ? tls->bytes : 0), alignment);
+        module->tls_block = grows_down ? -used : used;
+        used += grows_down ? 0 : tls->bytes;
     }
+    uint64_t room = round_up(used, GUEST_PAGE_BYTES) + THREAD_HEADER_BYTES;
+    TRY(guest_map_fresh(machine, room + THREAD_HEADER_BYTES, REGION_RAM, "thread", &base));
+    process->thread_pointer = base + (grows_down ? room : THREAD_HEADER_BYTES);
+    if (grows_down)
+        guest_poke(machine, process->thread_pointer, &process->thread_pointer, word);
+    VEC_EACH (module, process->modules)
+        module->tls_block += process->thread_pointer;
     return guest_set_thread_pointer(machine, process->thread_pointer);
 }
 
 // After linking, since the initial values may have relocations.
-static Status fill_thread(const Process *process, Machine *machine) {
-    uint64_t bytes = process->file.tls.initialised_bytes;
+static Status fill_thread(const Module *module, Machine *machine) {
+    uint64_t bytes = module->file->tls.initialised_bytes;
     uint8_t *values = arena_alloc(guest_arena(machine), bytes + 1, 1);
-    if (!machine_read(machine, process->file.tls.address, values, bytes))
+    if (!machine_read(machine, module->file->tls.address, values, bytes))
         return elf_file_malformed(guest_arena(machine), "thread-local segment");
-    guest_poke(machine, process->tls_block, values, bytes);
+    guest_poke(machine, module->tls_block, values, bytes);
     arena_release(guest_arena(machine), values);
     return STATUS_OK;
 }
@@ -175,20 +214,24 @@ Status process_create(Machine *machine, const Image *image, const ReachOptions *
     process->file_log = origins_create(guest_arena(machine));
     uint64_t end = 0;
     TRY(sandbox_create(guest_arena(machine), options, &process->sandbox));
-    TRY(elf_file_read(guest_arena(machine), image, &process->file));
-    TRY(map_segments(image, machine, &end));
-    TRY(lay_out(process, machine, MAX(end, process->file.import_area + IMPORT_AREA_BYTES)));
+    TRY(modules_load(process, guest_arena(machine), options->sysroot, &end));
+    VEC_EACH (module, process->modules)
+        TRY(map_segments(module, machine));
+    TRY(lay_out(process, machine, end));
     TRY(build_stack(process, machine, options));
     TRY(create_thread(process, machine));
     TRY(library_data_fill(process, machine));
     guest_add_service(machine, process->import_area, IMPORT_SERVICE_BYTES, import_serve, process);
     process_serve_system_calls(process, machine);
-    TRY(import_bind(process, machine, "__libc_start_main", &process->start_main));
+    TRY(import_bind(process, machine, "__libc_start_main", NULL, &process->start_main));
     process->start_main &= process->isa->code_mask;
     if (process->file.header.e_machine == EM_ARM)
-        process_serve_arm_stubs(process, machine);
+        VEC_EACH (module, process->modules)
+            process_serve_arm_stubs(module, machine);
     TRY(process_link(process, machine));
-    return fill_thread(process, machine);
+    VEC_EACH (module, process->modules)
+        TRY(fill_thread(module, machine));
+    return STATUS_OK;
 }
 
 bool process_start_program(const Process *process, Machine *machine) {
@@ -212,7 +255,8 @@ size_t guest_text(Machine *machine, uint64_t address, char *text, size_t capacit
 
 bool process_find_symbol(const Process *process, const char *name, uint64_t *address) {
     VEC_EACH (symbol, process->file.symbols)
-        if (symbol->is_defined && strcmp(symbol->name, name) == 0) {
+        if (process->image->kind != IMAGE_OBJECT && symbol->is_defined &&
+            strcmp(symbol->name, name) == 0) {
             *address = symbol->value & (symbol->type == STT_FUNC ? process->isa->code_mask : ~0ULL);
             return true;
         }
@@ -226,14 +270,20 @@ Status process_find_function(const Process *process, Machine *machine, const cha
                              const char *text, uint64_t *address) {
     Job *job = machine_job(machine);
     uint64_t mask = process->isa->code_mask;
-    TRY(image_resolve(job, process->image, option, text, address));
+    const Image *home = NULL;
+    VEC_EACH (module, process->modules)
+        if (!home && image_symbol_named(module->image, text))
+            home = module->image;
+    TRY(image_resolve(job, home ? home : process->image, option, text, address));
+    const Module *module = modules_at(process, *address);
+    module = module ? module : process->modules.items;
     bool is_code = false;
-    VEC_EACH (segment, process->image->segments)
+    VEC_EACH (segment, module->image->segments)
         is_code |= segment->executable && *address - segment->address < segment->bytes.size;
     if (!is_code)
         return job_fail(job, STATUS_BAD_INPUT, "%s 0x%" PRIx64 " is not in the code of %s", option,
                         *address, process->image->path);
-    VEC_EACH (symbol, process->file.symbols)
+    VEC_EACH (symbol, module->file->symbols)
         if (symbol->type == STT_GNU_IFUNC && symbol->is_defined &&
             (symbol->value & mask) == *address) {
             TRY(process_resolve_ifunc(machine, *address, address));

@@ -48,11 +48,31 @@ typedef struct {
 typedef struct Import Import;
 typedef struct FileLog FileLog;
 
+// The program or a library, with its addresses as they are in the process.
+typedef struct {
+    const char *name, *folder; // as it was asked for, and where it was under --sysroot
+    const Image *image;
+    const ElfFile *file;
+    ElfRange extent;
+    uint64_t tls_block;
+    U32Vec needs; // indices of modules
+} Module;
+
+typedef struct {
+    const ElfSymbol *symbol;
+    size_t module;
+    uint64_t next; // the index of another of the same hash, plus one
+} Export;
+
 // Read-only once the machine is frozen.
 typedef struct {
     const Image *image;
     const Isa *isa;
     ElfFile file;
+    VEC(Module) modules; // the program first
+    VEC(const char *) missing_libraries;
+    VEC(Export) exports;
+    Map exports_by_name; // as Export's `next`
     VEC(Import) imports;
     uint64_t import_area, start_main, system_entry;
     uint64_t state;       // the address of the ProcessState
@@ -60,7 +80,7 @@ typedef struct {
     uint64_t file_tables; // the descriptors, and then the files
     Sandbox sandbox;
     FileLog *file_log;
-    uint64_t tls_block, thread_pointer;
+    uint64_t thread_pointer;
     ElfRange driver_area; // unmapped, for the routine that calls a TVM module's kernels
     ElfRange got, absent_data, program_break, stack, heap;
     uint64_t initial_sp;
@@ -76,11 +96,11 @@ bool process_start_program(const Process *process, Machine *machine);
 Status process_link(Process *process, Machine *machine);
 Status process_resolve_ifunc(Machine *machine, uint64_t resolver, uint64_t *address);
 // Replaces the A32 stubs through which a linked Arm file calls its imports.
-void process_serve_arm_stubs(const Process *process, Machine *machine);
+void process_serve_arm_stubs(const Module *module, Machine *machine);
 // By the image's symbols, or the dynamic ones of a file without section headers.
 bool process_find_symbol(const Process *process, const char *name, uint64_t *address);
-// A symbol or an address in the code; for an ifunc, the version that it chooses. `option` is for
-// messages.
+// A symbol or an address in the code of any module; for an ifunc, the version that it chooses.
+// `option` is for messages.
 Status process_find_function(const Process *process, Machine *machine, const char *option,
                              const char *text, uint64_t *address);
 // NULL if the page cannot be had.

@@ -14,6 +14,7 @@ static const RelocationField A64_BRANCH14 = {4, 16, .parts = {{2, 14, 5}}};
 static const RelocationField A64_ADR = {4, 21, .parts = {{0, 2, 29}, {2, 19, 5}}};
 static const RelocationField A64_ADRP = {4, 33, .parts = {{12, 2, 29}, {14, 19, 5}}};
 static const RelocationField A64_HIGH12 = {4, 25, .parts = {{12, 12, 10}}};
+static const RelocationField A64_SMALL12 = {4, 13, .parts = {{0, 12, 10}}};
 static const RelocationField A64_LOW15 = {4, 16, .parts = {{3, 12, 10}}};
 // By the logarithm of the size of the access.
 static const RelocationField A64_LOW12[] = {{4, .parts = {{0, 12, 10}}},
@@ -40,6 +41,14 @@ static const RelocationField THUMB_MOVE[] = {
     {4, .parts = {{0, 8, 16}, {8, 3, 28}, {11, 1, 10}, {12, 4, 0}}},
     {4, .parts = {{16, 8, 16}, {24, 3, 28}, {27, 1, 10}, {28, 4, 0}}}};
 
+static const RelocationField THUMB_BYTE[] = {{2, .parts = {{0, 8, 0}}, .has_byte_addend = true},
+                                             {2, .parts = {{8, 8, 0}}, .has_byte_addend = true},
+                                             {2, .parts = {{16, 8, 0}}, .has_byte_addend = true},
+                                             {2, .parts = {{24, 8, 0}}, .has_byte_addend = true}};
+
+// Those that <elf.h> lacks.
+enum { AARCH64_PLT32 = 314, ARM_THM_ALU_ABS_G0 = 132 };
+
 static const RelocationKind KINDS[] = {
     {EM_X86_64, R_X86_64_NONE, TARGET_NOTHING, false, FROM_ZERO, &WORD32},
     {EM_X86_64, R_X86_64_64, TARGET_SYMBOL, false, FROM_ZERO, &WORD64},
@@ -58,7 +67,7 @@ static const RelocationKind KINDS[] = {
     {EM_X86_64, R_X86_64_REX_GOTPCRELX, TARGET_SYMBOL, true, FROM_PLACE, &SIGNED32},
     {EM_X86_64, R_X86_64_GLOB_DAT, TARGET_SYMBOL, false, FROM_ZERO, &WORD64},
     {EM_X86_64, R_X86_64_JUMP_SLOT, TARGET_FUNCTION, false, FROM_ZERO, &WORD64},
-    {EM_X86_64, R_X86_64_RELATIVE, TARGET_ZERO, false, FROM_ZERO, &WORD64},
+    {EM_X86_64, R_X86_64_RELATIVE, TARGET_BIAS, false, FROM_ZERO, &WORD64},
     {EM_X86_64, R_X86_64_IRELATIVE, TARGET_RESOLVED, false, FROM_ZERO, &WORD64},
     {EM_X86_64, R_X86_64_COPY, TARGET_COPY, false, FROM_ZERO, &WORD64},
     {EM_X86_64, R_X86_64_DTPMOD64, TARGET_TLS_MODULE, false, FROM_ZERO, &WORD64},
@@ -103,7 +112,7 @@ static const RelocationKind KINDS[] = {
     {EM_AARCH64, R_AARCH64_LD64_GOTPAGE_LO15, TARGET_SYMBOL, true, FROM_GOT_PAGE, &A64_LOW15},
     {EM_AARCH64, R_AARCH64_GLOB_DAT, TARGET_SYMBOL, false, FROM_ZERO, &WORD64},
     {EM_AARCH64, R_AARCH64_JUMP_SLOT, TARGET_FUNCTION, false, FROM_ZERO, &WORD64},
-    {EM_AARCH64, R_AARCH64_RELATIVE, TARGET_ZERO, false, FROM_ZERO, &WORD64},
+    {EM_AARCH64, R_AARCH64_RELATIVE, TARGET_BIAS, false, FROM_ZERO, &WORD64},
     {EM_AARCH64, R_AARCH64_IRELATIVE, TARGET_RESOLVED, false, FROM_ZERO, &WORD64},
     {EM_AARCH64, R_AARCH64_COPY, TARGET_COPY, false, FROM_ZERO, &WORD64},
     {EM_AARCH64, R_AARCH64_TLS_DTPMOD, TARGET_TLS_MODULE, false, FROM_ZERO, &WORD64},
@@ -120,6 +129,24 @@ static const RelocationKind KINDS[] = {
     {EM_AARCH64, R_AARCH64_TLSDESC_LD64_LO12, TARGET_TLS_DESCRIPTOR, true, FROM_ZERO,
      &A64_LOW12[3]},
     {EM_AARCH64, R_AARCH64_TLSDESC_ADD_LO12, TARGET_TLS_DESCRIPTOR, true, FROM_ZERO, &A64_LOW12[0]},
+    {EM_AARCH64, AARCH64_PLT32, TARGET_FUNCTION, false, FROM_PLACE, &SIGNED32},
+    {EM_AARCH64, R_AARCH64_GOT_LD_PREL19, TARGET_SYMBOL, true, FROM_PLACE, &A64_OFFSET19},
+    {EM_AARCH64, R_AARCH64_TLSGD_ADR_PREL21, TARGET_TLS_INDEX, true, FROM_PLACE, &A64_ADR},
+    {EM_AARCH64, R_AARCH64_TLSGD_ADR_PAGE21, TARGET_TLS_INDEX, true, FROM_PAGE, &A64_ADRP},
+    {EM_AARCH64, R_AARCH64_TLSGD_ADD_LO12_NC, TARGET_TLS_INDEX, true, FROM_ZERO, &A64_LOW12[0]},
+    {EM_AARCH64, R_AARCH64_TLSIE_LD_GOTTPREL_PREL19, TARGET_TP_OFFSET, true, FROM_PLACE,
+     &A64_OFFSET19},
+    {EM_AARCH64, R_AARCH64_TLSLE_MOVW_TPREL_G0, TARGET_TP_OFFSET, false, FROM_ZERO, &A64_MOVE[0]},
+    {EM_AARCH64, R_AARCH64_TLSLE_MOVW_TPREL_G0_NC, TARGET_TP_OFFSET, false, FROM_ZERO,
+     &A64_MOVE[0]},
+    {EM_AARCH64, R_AARCH64_TLSLE_MOVW_TPREL_G1, TARGET_TP_OFFSET, false, FROM_ZERO, &A64_MOVE[1]},
+    {EM_AARCH64, R_AARCH64_TLSLE_MOVW_TPREL_G1_NC, TARGET_TP_OFFSET, false, FROM_ZERO,
+     &A64_MOVE[1]},
+    {EM_AARCH64, R_AARCH64_TLSLE_MOVW_TPREL_G2, TARGET_TP_OFFSET, false, FROM_ZERO, &A64_MOVE[2]},
+    {EM_AARCH64, R_AARCH64_TLSLE_ADD_TPREL_LO12, TARGET_TP_OFFSET, false, FROM_ZERO, &A64_SMALL12},
+    {EM_AARCH64, R_AARCH64_TLSDESC_LD_PREL19, TARGET_TLS_DESCRIPTOR, true, FROM_PLACE,
+     &A64_OFFSET19},
+    {EM_AARCH64, R_AARCH64_TLSDESC_ADR_PREL21, TARGET_TLS_DESCRIPTOR, true, FROM_PLACE, &A64_ADR},
     {EM_AARCH64, R_AARCH64_TLSDESC_CALL, TARGET_NOTHING, false, FROM_ZERO, &WORD32},
 
     {EM_ARM, R_ARM_NONE, TARGET_NOTHING, false, FROM_ZERO, &WORD32},
@@ -144,7 +171,7 @@ static const RelocationKind KINDS[] = {
     {EM_ARM, R_ARM_GOT_PREL, TARGET_SYMBOL, true, FROM_PLACE, &WORD32},
     {EM_ARM, R_ARM_GLOB_DAT, TARGET_SYMBOL, false, FROM_ZERO, &SLOT32},
     {EM_ARM, R_ARM_JUMP_SLOT, TARGET_FUNCTION, false, FROM_ZERO, &SLOT32},
-    {EM_ARM, R_ARM_RELATIVE, TARGET_ZERO, false, FROM_ZERO, &WORD32},
+    {EM_ARM, R_ARM_RELATIVE, TARGET_BIAS, false, FROM_ZERO, &WORD32},
     {EM_ARM, R_ARM_IRELATIVE, TARGET_RESOLVED, false, FROM_ZERO, &WORD32},
     {EM_ARM, R_ARM_COPY, TARGET_COPY, false, FROM_ZERO, &SLOT32},
     {EM_ARM, R_ARM_TLS_DTPMOD32, TARGET_TLS_MODULE, false, FROM_ZERO, &SLOT32},
@@ -155,6 +182,15 @@ static const RelocationKind KINDS[] = {
     {EM_ARM, R_ARM_TLS_IE32, TARGET_TP_OFFSET, true, FROM_PLACE, &WORD32},
     {EM_ARM, R_ARM_TLS_GD32, TARGET_TLS_INDEX, true, FROM_PLACE, &WORD32},
     {EM_ARM, R_ARM_TLS_LDM32, TARGET_TLS_BLOCK_INDEX, true, FROM_PLACE, &WORD32},
+    {EM_ARM, ARM_THM_ALU_ABS_G0, TARGET_SYMBOL, false, FROM_ZERO, &THUMB_BYTE[0]},
+    {EM_ARM, ARM_THM_ALU_ABS_G0 + 1, TARGET_SYMBOL, false, FROM_ZERO, &THUMB_BYTE[1]},
+    {EM_ARM, ARM_THM_ALU_ABS_G0 + 2, TARGET_SYMBOL, false, FROM_ZERO, &THUMB_BYTE[2]},
+    {EM_ARM, ARM_THM_ALU_ABS_G0 + 3, TARGET_SYMBOL, false, FROM_ZERO, &THUMB_BYTE[3]},
+    // These count from the static base in r9, which is 0.
+    {EM_ARM, R_ARM_SBREL32, TARGET_SYMBOL, false, FROM_ZERO, &WORD32},
+    {EM_ARM, R_ARM_THM_MOVW_BREL_NC, TARGET_SYMBOL, false, FROM_ZERO, &THUMB_MOVE[0]},
+    {EM_ARM, R_ARM_THM_MOVW_BREL, TARGET_SYMBOL, false, FROM_ZERO, &THUMB_MOVE[0]},
+    {EM_ARM, R_ARM_THM_MOVT_BREL, TARGET_SYMBOL, false, FROM_ZERO, &THUMB_MOVE[1]},
 };
 
 const RelocationKind *relocation_kind(unsigned machine, uint64_t type) {
@@ -177,6 +213,8 @@ int64_t relocation_addend(const RelocationField *field, const uint8_t *place) {
     uint64_t word = load_bits(place, field->bytes), value = 0;
     if (field->ignores_addend)
         return 0;
+    if (field->has_byte_addend)
+        return (uint8_t)word;
     if (!field->parts[0].count)
         return sign_extend(word, field->bytes);
     if (field == &THUMB_MOVE[1]) // both halves of an address hold the whole addend

@@ -9,7 +9,7 @@ typedef enum {
     TARGET_NOTHING,    // a marker
     TARGET_SYMBOL,     // code or data
     TARGET_FUNCTION,   // a symbol that is called
-    TARGET_ZERO,       // the load address, which is always 0
+    TARGET_BIAS,       // how far the file was moved
     TARGET_RESOLVED,   // what the ifunc resolver at the addend returns
     TARGET_COPY,       // not an address: the symbol's bytes
     TARGET_GOT,        // the start of the global offset table
@@ -31,10 +31,11 @@ typedef struct {
 
 typedef struct {
     uint8_t bytes;
-    uint8_t signed_bits; // that the value must fit in; 0 if it is not checked
-    FieldPart parts[5];  // none for a whole word
-    bool ignores_addend; // what the place holds is not an implicit addend
-    bool is_thumb_call;  // two bits are stored relative to the sign
+    uint8_t signed_bits;  // that the value must fit in; 0 if it is not checked
+    FieldPart parts[5];   // none for a whole word
+    bool ignores_addend;  // what the place holds is not an implicit addend
+    bool has_byte_addend; // unsigned, whichever byte of the value the place is for
+    bool is_thumb_call;   // two bits are stored relative to the sign
 } RelocationField;
 
 typedef struct {

@@ -64,6 +64,19 @@ static Status configuration(Service *service) {
     return STATUS_OK;
 }
 
+// The vector follows the environment, which is empty.
+static Status auxiliary_value(Service *service) {
+    enum { MAX_ENTRIES = 32 };
+    unsigned word = service->process->isa->pointer_bytes;
+    for (uint64_t i = 0, name = 1; name && i < MAX_ENTRIES; i++) {
+        uint64_t entry = service->process->main_arguments[2] + (1 + 2 * i) * word;
+        name = service_load(service, entry, word);
+        if (name == service->arguments[0])
+            service->result = service_load(service, entry + word, word);
+    }
+    return STATUS_OK;
+}
+
 const ServiceRow RUNTIME_SERVICES[] = {
     {"__libc_start_main", start_main, 0},
     {"__libc_init", start_main, 2},
@@ -76,11 +89,12 @@ const ServiceRow RUNTIME_SERVICES[] = {
      "_ZSt24__throw_out_of_range_fmtPKcz",
      service_abort, 0},
     {"atexit __cxa_atexit __aeabi_atexit __cxa_thread_atexit __cxa_finalize getenv secure_getenv "
-     "getauxval signal sigaction sigemptyset sigaddset sigprocmask srand srandom srand48 sleep "
+     "signal sigaction sigemptyset sigaddset sigprocmask srand srandom srand48 sleep "
      "usleep _setjmp setjmp __sigsetjmp __cxa_thread_atexit_impl getuid geteuid fegetround",
      service_constant, 0},
     {"get_nprocs get_nprocs_conf", service_constant, 1},
     {"getpagesize", service_constant, GUEST_PAGE_BYTES},
+    {"getauxval", auxiliary_value, 0},
     {"sysconf", configuration, 0},
     {"time", count_time, 1},
     {"clock", count_time, NANOSECONDS / 1000},

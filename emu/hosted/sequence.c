@@ -3,6 +3,7 @@
 #include "base/random.h"
 #include "emu/entry.h"
 #include "emu/hosted/io/descriptors.h"
+#include "emu/hosted/modules.h"
 
 #include <inttypes.h>
 
@@ -59,12 +60,12 @@ static Status run_constructor(Sequence *sequence, uint64_t function) {
     return STATUS_OK;
 }
 
-Status sequence_run_constructors(Sequence *sequence) {
+static Status run_constructors(Sequence *sequence, const ElfFile *file) {
     const Process *process = sequence->process;
     unsigned word = process->isa->pointer_bytes;
-    if (process->file.init)
-        TRY(run_constructor(sequence, process->file.init));
-    VEC_EACH (array, process->file.constructors)
+    if (file->init)
+        TRY(run_constructor(sequence, file->init));
+    VEC_EACH (array, file->constructors)
         for (uint64_t i = 0; i < array->bytes / word; i++) {
             uint64_t function = 0;
             if (i == MAX_CONSTRUCTORS ||
@@ -74,6 +75,13 @@ Status sequence_run_constructors(Sequence *sequence) {
             if (function != size_mask(word) && (function || process->image->kind == IMAGE_OBJECT))
                 TRY(run_constructor(sequence, function));
         }
+    return STATUS_OK;
+}
+
+Status sequence_run_constructors(Sequence *sequence) {
+    U32Vec order = modules_in_order(guest_arena(sequence->machine), sequence->process);
+    VEC_EACH (index, order)
+        TRY(run_constructors(sequence, sequence->process->modules.items[*index].file));
     return STATUS_OK;
 }
 

@@ -47,6 +47,7 @@ typedef struct {
 
 struct Import {
     const char *name;
+    const char *library;   // that may have it and was not loaded, or NULL
     const ServiceRow *row; // NULL for arithmetic, and for a function that is not known
     bool sets_errno;       // its row is a system call, whose errors are negative results
     MathStep math[IMPORT_STEPS];
@@ -56,16 +57,17 @@ struct Import {
 extern const ServiceRow STRING_SERVICES[], HEAP_SERVICES[], STDIO_SERVICES[], RUNTIME_SERVICES[],
     THREAD_SERVICES[], LIBM_SERVICES[], CONTAINER_SERVICES[], TVM_SERVICES[], SCAN_SERVICES[],
     FORMAT_SERVICES[], OPTION_SERVICES[], SORT_SERVICES[], LOCALE_SERVICES[], WIDE_SERVICES[],
-    OPENMP_SERVICES[];
+    OPENMP_SERVICES[], LOADER_SERVICES[];
 // The system call that the C library has this function for, or NULL.
 const ServiceRow *system_call_named(const char *name);
 
 bool names_include(const char *names, const char *name);
 bool import_is_known(const Process *process, const char *name);
 // The address to call it at, with its Thumb bit. A function that is not known fails when called.
-Status import_bind(Process *process, Machine *machine, const char *name, uint64_t *address);
+Status import_bind(Process *process, Machine *machine, const char *name, const char *library,
+                   uint64_t *address);
 // Makes a call of `address` fail as that of an unknown import does.
-void import_refuse_at(Machine *machine, uint64_t address, const char *name);
+void import_refuse_at(Machine *machine, uint64_t address, const char *name, const char *library);
 // `context` is the Process.
 Status import_serve(const void *context, Machine *machine, ServiceEffect *effect);
 // Sets the steps of an import that is pure arithmetic. False if it is not.

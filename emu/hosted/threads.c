@@ -44,10 +44,11 @@ static Status access_key(Service *service) {
     return STATUS_OK;
 }
 
+// A module's number is the address of its block.
 static Status thread_local_address(Service *service) {
     unsigned word = service->process->isa->pointer_bytes;
-    service->result =
-        service->process->tls_block + service_load(service, service->arguments[0] + word, word);
+    service->result = service_load(service, service->arguments[0], word) +
+                      service_load(service, service->arguments[0] + word, word);
     return STATUS_OK;
 }
 

@@ -12,9 +12,9 @@ static const struct {
     {"__tvm_ffi__library_bin", tvm_parse_library_blob},
 };
 
-static bool has_symbol_starting(const Image *image, const char *prefix) {
+static bool has_symbol_holding(const Image *image, const char *part) {
     VEC_EACH (symbol, image->symbols)
-        if (strncmp(symbol->name, prefix, strlen(prefix)) == 0)
+        if (strstr(symbol->name, part))
             return true;
     return false;
 }
@@ -25,7 +25,11 @@ bool tvm_is_module(const Image *image) {
     for (size_t i = 0; i < COUNT_OF(BLOBS); i++)
         if (image_symbol_named(image, BLOBS[i].symbol))
             return true;
-    return image_symbol_named(image, "__tvm_main__") || tvm_aot_metadata_function(image);
+    // An AOT module has a function that calls its kernels, and so needs no graph.
+    bool has_context = image_symbol_named(image, "__tvm_module_ctx") ||
+                       image_symbol_named(image, "__tvm_ffi__library_ctx");
+    return (has_context && !has_symbol_holding(image, "___tvm_main__")) ||
+           image_symbol_named(image, "__tvm_main__") || tvm_aot_metadata_function(image);
 }
 
 // The main function of an AOT module takes tensors that only its executor knows how to make.
@@ -48,7 +52,7 @@ bool tvm_is_wanted(const Image *image, const ReachOptions *options) {
 }
 
 static TvmConvention convention_of(const Process *process) {
-    bool is_ffi = has_symbol_starting(process->image, "__tvm_ffi_");
+    bool is_ffi = has_symbol_holding(process->image, "__tvm_ffi_");
     VEC_EACH (symbol, process->file.symbols)
         is_ffi |= strstr(symbol->name, "TVMFFI") || strstr(symbol->name, "__tvm_ffi_");
     return is_ffi ? TVM_FFI : TVM_PACKED;
@@ -99,7 +103,7 @@ static Status refuse_unplanned(Job *job, const Image *image, const ReachOptions 
         job_fail(job, STATUS_BAD_INPUT, "%s does not say which function to run", image->path);
         return job_hint(job, "give --entry; `dnd-emu scan` suggests one");
     }
-    job_fail(job, STATUS_BAD_INPUT, "%s embeds no TVM graph", image->path);
+    job_fail(job, STATUS_BAD_INPUT, "%s is a TVM library without its graph", image->path);
     return job_hint(job, "give --graph FILE.json and --params FILE.params, or --entry");
 }
 
@@ -114,6 +118,11 @@ static Status make_plan(TvmLibrary *library, const ReachOptions *options, TvmPla
             return job_fail(job, STATUS_BAD_INPUT, "--entry %s: a TVM graph needs no entry",
                             options->entry);
         return plan_graph(library, &blob, options, plan);
+    }
+    if (blob.executable.left && library->convention == TVM_PACKED) {
+        job_fail(job, STATUS_FAILED,
+                 "the Relax module is of the older format, from before tvm-ffi");
+        return job_hint(job, "give --entry and --arg to recover one of its kernels");
     }
     if (blob.executable.left)
         return tvm_plan_relax(guest_arena(library->machine), blob.executable, options->entry,

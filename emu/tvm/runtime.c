@@ -96,7 +96,7 @@ static Status fill_slot(Process *process, Machine *machine, const char *name, ui
     uint64_t function;
     if (strncmp(name, "__TVM", 5) != 0 || size != process->isa->pointer_bytes)
         return STATUS_OK;
-    TRY(import_bind(process, machine, name + 2, &function));
+    TRY(import_bind(process, machine, name + 2, NULL, &function));
     guest_poke(machine, slot, &function, size);
     return STATUS_OK;
 }

@@ -133,6 +133,15 @@ bool x86_decode(void *context, const uint8_t *code, size_t available, uint64_t a
         code = memcpy(patched, code, available);
         patched[3] = 0x1a;
     }
+    // It lacks rdssp too, which with no shadow stack does nothing, as the nop 0f 1f does.
+    size_t opcode = available > 1 && (code[1] & 0xf0) == 0x40 ? 2 : 1;
+    if (available > opcode + 2 && code[0] == 0xf3 && code[opcode] == 0x0f &&
+        code[opcode + 1] == 0x1e && (code[opcode + 2] & 0xf8) == 0xc8) {
+        code = memcpy(patched, code, available);
+        patched[0] = 0x3e;
+        patched[opcode + 1] = 0x1f;
+        patched[opcode + 2] = 0x00;
+    }
     if (!cs_disasm_iter(decoder->handle, &code, &available, &address, decoded))
         return false;
 

@@ -66,6 +66,10 @@ static void links_aarch64(void **state) {
         GCC_AARCH64 "-O2 -c -fno-pie",
         GCC_AARCH64 "-O2 -c -fpic -ffunction-sections -fdata-sections",
         CLANG_AARCH64 "-O2 -c -fno-pie -mcmodel=large",
+        GCC_AARCH64 "-O2 -c -fPIC -mtls-dialect=trad",
+        GCC_AARCH64 "-O2 -c -fno-pie -mtls-size=12",
+        GCC_AARCH64 "-O2 -c -fno-pie -mtls-size=32",
+        GCC_AARCH64 "-O2 -c -fPIC -mcmodel=tiny",
     };
     expect_checks_pass(*state, "linking.c", commands, COUNT_OF(commands));
 }
@@ -78,6 +82,7 @@ static void links_thumb(void **state) {
         GCC_THUMB CORTEX_M7 "-O2 -fPIC -shared -nostdlib",
         GCC_THUMB "-march=armv7-a -O2 -fPIC -shared -nostdlib",
         CLANG_THUMB_LINUX "-O2 -c",
+        CLANG_THUMB_LINUX "-O2 -c -fno-pic -frwpi",
         CLANG_THUMB_LINUX "-O2 -fPIC -shared",
         CLANG_THUMB_LINUX "-O2 -fPIC -shared -Wl,--pack-dyn-relocs=android",
     };
@@ -91,6 +96,7 @@ static void serves_libc_and_libm(void **state) {
         GCC_AARCH64 MAIN "-O1 -fno-builtin -static -lm",
         GCC_AARCH64 "-O1 -fno-builtin -fPIC -shared -lm",
         GCC_THUMB "-mcpu=cortex-m0 -O1 -fno-builtin -c",
+        GCC_THUMB "-mcpu=cortex-m0 -O1 -fno-builtin -c -mpure-code",
         GCC_THUMB CORTEX_M7 "-O1 -fno-builtin -c",
     };
     expect_checks_pass(*state, "library.c", commands, COUNT_OF(commands));

@@ -241,7 +241,7 @@ static void says_why_a_graph_does_not_fit(void **state) {
         Status status;
         const char *message;
     } cases[] = {
-        {NULL, STATUS_BAD_INPUT, "embeds no TVM graph"},
+        {NULL, STATUS_BAD_INPUT, "TVM library without its graph"},
         {"[", STATUS_BAD_INPUT, "not JSON"},
         {GRAPH("divide", "2"), STATUS_BAD_INPUT, "calls \"divide\", which"},
         {GRAPH("multiply", "-2"), STATUS_BAD_INPUT, "unusable shape"},

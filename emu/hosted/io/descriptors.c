@@ -1,6 +1,5 @@
 #include "emu/hosted/io/descriptors.h"
 
-#include "base/map.h"
 #include "emu/hosted/io/origins.h"
 
 #include <sys/stat.h>
@@ -24,6 +23,18 @@ static const struct {
 } DEVICES[] = {
     {"/dev/stdin /dev/urandom /dev/random /dev/zero", DESCRIPTOR_SOURCE},
     {"/dev/stdout /dev/stderr /dev/null", DESCRIPTOR_SINK},
+};
+
+// What libraries read to learn of the machine: it has one plain processor, whatever the host has.
+#define PROCESSORS(file) "/sys/devices/system/cpu/" file " "
+static const struct {
+    const char *paths, *text;
+} SYSTEM_FILES[] = {
+    {PROCESSORS("possible") PROCESSORS("present") PROCESSORS("online") PROCESSORS("kernel_max"),
+     "0\n"},
+    {"/proc/cpuinfo", "processor\t: 0\napicid\t\t: 0\nFeatures\t: fp asimd\n"
+                      "CPU implementer\t: 0x41\nCPU architecture: 8\nCPU variant\t: 0x0\n"
+                      "CPU part\t: 0xd08\nCPU revision\t: 0\n\n"},
 };
 
 static void *table_entry(Service *service, uint64_t offset) {
@@ -83,6 +94,7 @@ void files_explain_failure(const Process *process, Machine *machine) {
 // A path of the guest's, with what the host and the guest have of it.
 typedef struct {
     const char *text;
+    const char *system_text; // its contents, if it is one of SYSTEM_FILES
     HostPath found;
     uint64_t key, index;
     FileRecord *record; // NULL if it has not been opened
@@ -92,10 +104,14 @@ static Lookup look_up(Service *service, Arena *scratch, uint64_t path) {
     char *text = NEW_ARRAY(scratch, char, MAX_PATH_BYTES);
     uint64_t length = service_length(service, path, MAX_PATH_BYTES - 1);
     service_read(service, path, text, length);
-    Lookup lookup = {text, sandbox_find(scratch, &service->process->sandbox, text), 0, 0, NULL};
+    Lookup lookup = {.text = text};
+    for (size_t i = 0; i < COUNT_OF(SYSTEM_FILES); i++)
+        if (names_include(SYSTEM_FILES[i].paths, text))
+            lookup.system_text = SYSTEM_FILES[i].text;
+    if (!lookup.system_text)
+        lookup.found = sandbox_find(scratch, &service->process->sandbox, text);
     const char *name = lookup.found.host ? lookup.found.host : sandbox_normalise(scratch, text);
-    for (lookup.key = lookup.found.kind; *name; name++)
-        lookup.key = hash_mix(lookup.key, (uint8_t)*name);
+    lookup.key = hash_name(name) << 1 | (lookup.found.host != NULL);
     for (; lookup.index < MIN(service->state->file_count, MAX_FILES); lookup.index++)
         if (record_at(service, lookup.index)->key == lookup.key) {
             lookup.record = record_at(service, lookup.index);
@@ -111,7 +127,8 @@ static uint64_t growth(const Service *service, unsigned flags) {
 
 // Leaves no record if there is no room.
 static Status add_file(Service *service, Arena *scratch, Lookup *lookup, unsigned flags) {
-    Bytes bytes = {0};
+    Bytes bytes = {(const uint8_t *)lookup->system_text,
+                   lookup->system_text ? strlen(lookup->system_text) : 0};
     if (lookup->found.host && !(flags & OPEN_TRUNCATE))
         TRY(sandbox_read(scratch, &service->process->sandbox, lookup->found.host, &bytes));
     uint64_t capacity = bytes.size + growth(service, flags);
@@ -125,7 +142,7 @@ static Status add_file(Service *service, Arena *scratch, Lookup *lookup, unsigne
     lookup->record = record_at(service, lookup->index);
     *lookup->record = (FileRecord){lookup->key, address, bytes.size, capacity};
     service->state->file_count = lookup->index + 1;
-    if (bytes.size && !growth(service, flags))
+    if (lookup->found.host && !growth(service, flags))
         origins_add_file(service, lookup->found.host, address, bytes.size);
     return STATUS_OK;
 }
@@ -168,7 +185,7 @@ static Status open_path(Service *service, Arena *scratch, uint64_t path, unsigne
     *number = lookup.found.kind == PATH_FOLDER ? -GUEST_EISDIR : -GUEST_ENOENT;
     if (lookup.found.kind == PATH_FOLDER || !*lookup.text || service->fault != NO_ADDRESS)
         return STATUS_OK;
-    if (!lookup.record && !lookup.found.host && !(flags & OPEN_CREATE)) {
+    if (!lookup.record && !lookup.found.host && !lookup.system_text && !(flags & OPEN_CREATE)) {
         files_note_refused(service, path);
         return STATUS_OK;
     }

@@ -208,7 +208,8 @@ const ServiceRow FORMAT_SERVICES[] = {
     {"__fprintf_chk", print_to_stream, 2},
     {"__vfprintf_chk", print_to_stream, 2 | TAKES_LIST},
     {"dprintf", print_to_stream, 1 | TO_DESCRIPTOR},
-    {"printf vprintf iprintf __printf_chk __vprintf_chk puts perror syslog __android_log_print",
+    {"printf vprintf iprintf __printf_chk __vprintf_chk puts perror syslog __android_log_print "
+     "register_printf_type register_printf_modifier register_printf_specifier",
      service_constant, 0},
     {0},
 };

@@ -1,0 +1,13 @@
+// Archives, read by libarchive: ar, and tar with or without compression.
+#ifndef EMU_FORMATS_ARCHIVE_H
+#define EMU_FORMATS_ARCHIVE_H
+
+#include "emu/image.h"
+
+bool archive_detect(Bytes file);
+// Its regular files, which together keep within the limit on a file's size. `name` is for messages.
+Status archive_unpack(Arena *arena, const char *name, Bytes file, MemberVec *members);
+// Makes the image that of the archive's relocatable objects, all of which are linked.
+Status archive_parse(Arena *arena, Image *image);
+
+#endif

@@ -1,0 +1,265 @@
+#include "emu/hosted/modules.h"
+
+#include "emu/hosted/service.h"
+
+#include <inttypes.h>
+
+enum { MAX_MODULES = 128, MAX_NEEDED = 256, MODULE_ALIGNMENT = 16 << 20, MAX_NAMED = 4 };
+
+// By their names up to ".so".
+static const char SERVED[] =
+    "libc libm libmvec libpthread libdl librt libutil libgomp libomp libiomp5 liblog ld-linux "
+    "ld-linux-x86-64 ld-linux-aarch64 ld-linux-armhf libc.musl-x86_64 libc.musl-aarch64";
+// Services stand in for the most used parts of these, so their absence is no news.
+static const char PARTLY_SERVED[] = "libstdc++ libgcc_s";
+
+static bool is_among(Arena *arena, const char *names, const char *library) {
+    const char *suffix = strstr(library, ".so");
+    return suffix &&
+           names_include(names, arena_printf(arena, "%.*s", (int)(suffix - library), library));
+}
+
+static const char *triplet_of(const Process *process) {
+    unsigned machine = process->file.header.e_machine;
+    return machine == EM_X86_64           ? "x86_64-linux-gnu"
+           : machine == EM_AARCH64        ? "aarch64-linux-gnu"
+           : process->file.floats_in_core ? "arm-linux-gnueabi"
+                                          : "arm-linux-gnueabihf";
+}
+
+// The root itself comes last, so that a plain folder of libraries will do.
+static char *search_path(Arena *arena, const Process *process, const Module *user) {
+    const char *triplet = triplet_of(process);
+    return arena_printf(arena,
+                        "%s:usr/local/lib:lib/%s:usr/lib/%s:lib64:usr/lib64:lib:usr/lib:usr/%s/lib:"
+                        "system/lib64:system/lib:.",
+                        user->file->search_path ? user->file->search_path : "", triplet, triplet,
+                        triplet);
+}
+
+// The program's own folder is taken to be the root.
+static const char *expand_origin(Arena *arena, const Module *user, const char *folder) {
+    const char *const spellings[] = {"$ORIGIN", "${ORIGIN}"};
+    for (size_t i = 0; i < COUNT_OF(spellings); i++)
+        if (strncmp(folder, spellings[i], strlen(spellings[i])) == 0)
+            return arena_printf(arena, "%s%s", user->folder, folder + strlen(spellings[i]));
+    return folder;
+}
+
+static void move_by(Image *image, ElfFile *file, uint64_t bias) {
+    file->bias = bias;
+    VEC_EACH (segment, image->segments)
+        segment->run_address = segment->address += bias;
+    VEC_EACH (symbol, image->symbols)
+        symbol->address += bias;
+    VEC_EACH (symbol, file->symbols)
+        if (symbol->is_defined && !symbol->is_absolute && symbol->type != STT_TLS)
+            symbol->value += bias;
+    VEC_EACH (relocation, file->relocations)
+        relocation->place += bias;
+    VEC_EACH (array, file->constructors)
+        array->address += bias;
+    file->init += file->init ? bias : 0;
+    file->unwind_table += file->unwind_table ? bias : 0;
+    file->tls.address += bias;
+}
+
+static ElfRange extent_of(const Image *image) {
+    uint64_t first = UINT64_MAX, end = 0;
+    VEC_EACH (segment, image->segments)
+        if (!segment->path) {
+            first = MIN(first, segment->address);
+            end = MAX(end, segment->address + segment->memory_bytes);
+        }
+    return end ? (ElfRange){first, end - first} : (ElfRange){0};
+}
+
+// A file that is not a library for this processor is passed over, as the dynamic loader does.
+static Status try_library(Process *process, Arena *arena, const char *host, Module *module,
+                          uint64_t *end) {
+    Bytes bytes;
+    Image *image;
+    TRY(sandbox_read(arena, &process->sandbox, host, &bytes));
+    if (bytes.size < sizeof(Elf64_Ehdr) || memcmp(bytes.data, ELFMAG, SELFMAG) != 0 ||
+        load_bits(bytes.data + offsetof(Elf64_Ehdr, e_type), 2) != ET_DYN ||
+        load_bits(bytes.data + offsetof(Elf64_Ehdr, e_machine), 2) !=
+            process->file.header.e_machine)
+        return STATUS_OK;
+    ElfFile *file = NEW(arena, ElfFile);
+    TRY(image_parse(arena, host, bytes, NULL, &image));
+    TRY(elf_file_read(arena, image, file));
+    ElfRange extent = extent_of(image);
+    if (extent.address + extent.bytes > UINT32_MAX || *end > UINT64_C(1) << 40)
+        return job_fail(arena_job(arena), STATUS_BAD_INPUT, "%s does not fit in memory", host);
+    TRY(elf_file_add_relative_relocations(arena, image, file));
+    uint64_t bias = (*end / MODULE_ALIGNMENT + 1) * MODULE_ALIGNMENT;
+    move_by(image, file, bias);
+    module->image = image;
+    module->file = file;
+    module->extent = (ElfRange){bias + extent.address, extent.bytes};
+    *end = module->extent.address + module->extent.bytes;
+    job_note(arena_job(arena), "%s is loaded at 0x%" PRIx64, host, bias);
+    return STATUS_OK;
+}
+
+static Status find_library(Process *process, Arena *arena, const char *sysroot, const Module *user,
+                           Module *module, uint64_t *end) {
+    char *rest;
+    for (const char *folder = strtok_r(search_path(arena, process, user), ":", &rest);
+         folder && !module->image; folder = strtok_r(NULL, ":", &rest)) {
+        TRY(job_poll(arena_job(arena), -1));
+        module->folder = expand_origin(arena, user, folder);
+        HostPath found = sandbox_find_under(
+            arena, sysroot, arena_printf(arena, "%s/%s", module->folder, module->name));
+        if (found.kind == PATH_FILE)
+            TRY(try_library(process, arena, found.host, module, end));
+    }
+    return STATUS_OK;
+}
+
+static bool is_missing(const Process *process, const char *name) {
+    VEC_EACH (missing, process->missing_libraries)
+        if (strcmp(*missing, name) == 0)
+            return true;
+    return false;
+}
+
+static Status load_needed(Process *process, Arena *arena, const char *sysroot, size_t user,
+                          const char *name, uint64_t *end) {
+    if (is_among(arena, SERVED, name) || is_missing(process, name))
+        return STATUS_OK;
+    uint32_t index = 1;
+    while (index < process->modules.count && strcmp(process->modules.items[index].name, name) != 0)
+        index++;
+    if (index == MAX_MODULES || process->missing_libraries.count == MAX_NEEDED)
+        return job_fail(arena_job(arena), STATUS_BAD_INPUT,
+                        "the program needs more than %d libraries", MAX_MODULES);
+    Module module = {.name = name};
+    if (index == process->modules.count && sysroot)
+        TRY(find_library(process, arena, sysroot, &process->modules.items[user], &module, end));
+    if (module.image)
+        VEC_PUSH(arena, process->modules, module);
+    if (index < process->modules.count) {
+        VEC_PUSH(arena, process->modules.items[user].needs, index);
+        return STATUS_OK;
+    }
+    VEC_PUSH(arena, process->missing_libraries, name);
+    if (sysroot)
+        job_note(arena_job(arena), "the library %s is not under --sysroot %s", name, sysroot);
+    else if (!is_among(arena, PARTLY_SERVED, name))
+        job_note(arena_job(arena), "the library %s is not loaded (give --sysroot DIR)", name);
+    return STATUS_OK;
+}
+
+// Pushed last first, so that each chain is in the order of loading.
+static void index_exports(Process *process, Arena *arena) {
+    for (size_t i = process->modules.count; i-- > 0;)
+        VEC_EACH (symbol, process->modules.items[i].file->symbols) {
+            if (!symbol->is_defined || !symbol->is_global)
+                continue;
+            uint64_t *first = map_slot(arena, &process->exports_by_name, hash_name(symbol->name));
+            VEC_PUSH(arena, process->exports, {symbol, i, *first});
+            *first = process->exports.count;
+        }
+}
+
+Status modules_load(Process *process, Arena *arena, const char *sysroot, uint64_t *end) {
+    TRY(elf_file_read(arena, process->image, &process->file));
+    ElfRange extent = extent_of(process->image);
+    VEC_PUSH(arena, process->modules,
+             {.name = "",
+              .folder = "",
+              .image = process->image,
+              .file = &process->file,
+              .extent = extent});
+    *end = MAX(extent.address + extent.bytes, process->file.import_area + IMPORT_AREA_BYTES);
+    for (size_t i = 0; i < process->modules.count; i++) {
+        const ElfFile *file = process->modules.items[i].file;
+        for (size_t k = 0; k < MIN(file->needed.count, MAX_NEEDED); k++)
+            TRY(load_needed(process, arena, sysroot, i, file->needed.items[k], end));
+    }
+    if (process->modules.count > 1)
+        index_exports(process, arena);
+    return STATUS_OK;
+}
+
+// A reference without a version takes the default one, and a definition without one serves all.
+static bool satisfies(const ElfSymbol *defined, const ElfSymbol *wanted) {
+    if (strcmp(defined->name, wanted->name) != 0)
+        return false;
+    return defined->version && wanted->version ? strcmp(defined->version, wanted->version) == 0
+                                               : !defined->is_superseded;
+}
+
+const ElfSymbol *modules_find(const Process *process, const ElfSymbol *wanted, size_t first,
+                              const Module **home) {
+    for (uint64_t link = map_get(&process->exports_by_name, hash_name(wanted->name), 0); link;) {
+        const Export *export = &process->exports.items[link - 1];
+        if (export->module >= first && satisfies(export->symbol, wanted)) {
+            *home = &process->modules.items[export->module];
+            return export->symbol;
+        }
+        link = export->next;
+    }
+    return NULL;
+}
+
+const Module *modules_at(const Process *process, uint64_t address) {
+    VEC_EACH (module, process->modules)
+        if (address - module->extent.address < module->extent.bytes)
+            return module;
+    return NULL;
+}
+
+static void visit(Arena *arena, const Process *process, uint32_t index, bool *is_seen,
+                  U32Vec *order) {
+    if (is_seen[index])
+        return;
+    is_seen[index] = true;
+    VEC_EACH (needed, process->modules.items[index].needs)
+        visit(arena, process, *needed, is_seen, order);
+    VEC_PUSH(arena, *order, index);
+}
+
+U32Vec modules_in_order(Arena *arena, const Process *process) {
+    U32Vec order = {0};
+    visit(arena, process, 0, NEW_ARRAY(arena, bool, process->modules.count), &order);
+    return order;
+}
+
+const char *modules_missing_for(Arena *arena, const Process *process, const ElfSymbol *symbol) {
+    if (symbol->library)
+        return is_missing(process, symbol->library) ? symbol->library : NULL;
+    const char *text = NULL;
+    unsigned count = 0;
+    VEC_EACH (missing, process->missing_libraries)
+        if (!is_among(arena, PARTLY_SERVED, *missing) && count++ <= MAX_NAMED)
+            text = text ? arena_printf(arena, "%s or %s", text,
+                                       count > MAX_NAMED ? "another" : *missing)
+                        : *missing;
+    return text;
+}
+
+// (address, &found), by which libgcc finds the tables that unwind an exception.
+static Status find_object(Service *service) {
+    enum { FLAGS_BYTES = 8 };
+    const Module *module = modules_at(service->process, service->arguments[0]);
+    unsigned word = service->process->isa->pointer_bytes;
+    service->result = UINT64_MAX;
+    if (!module)
+        return STATUS_OK;
+    const uint64_t fields[] = {module->extent.address,
+                               module->extent.address + module->extent.bytes, 0,
+                               module->file->unwind_table};
+    service_fill(service, service->arguments[1], 0, FLAGS_BYTES + COUNT_OF(fields) * word);
+    for (size_t i = 0; i < COUNT_OF(fields); i++)
+        service_store(service, service->arguments[1] + FLAGS_BYTES + i * word, word, fields[i]);
+    service->result = 0;
+    return STATUS_OK;
+}
+
+const ServiceRow LOADER_SERVICES[] = {
+    {"_dl_find_object", find_object, 0},
+    {"dlsym dladdr dlclose dl_iterate_phdr", service_constant, 0},
+    {0},
+};
