@@ -7,7 +7,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
-enum { PAGE_BYTES = 4096, LARGE_BYTES = 8 << 20 };
+enum { PAGE_BYTES = 4096, LARGE_BYTES = 8 << 20, TICKS_PER_CHECK = 4096 };
 
 // Precedes every block. A child arena and a deferred call are blocks with a cleanup.
 typedef struct Header {
@@ -162,7 +162,15 @@ void arena_poll(Arena *arena) {
         arena_unwind(arena);
 }
 
+void arena_tick(Arena *arena) {
+    Job *job = arena->job;
+    if (UNLIKELY(++job->ticks >= TICKS_PER_CHECK) && job->on_exhausted && !job->must_finish &&
+        job_check_limits(job) != STATUS_OK)
+        arena_unwind(arena);
+}
+
 void *arena_alloc(Arena *arena, size_t count, size_t size) {
+    arena_tick(arena);
     Header *header = try_alloc(arena->job, total_bytes(count, size));
     if (!header)
         arena_unwind(arena);

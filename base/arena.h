@@ -22,6 +22,9 @@ Status arena_guard(Job *job, Status (*work)(Arena *scratch, void *argument), voi
 _Noreturn void arena_unwind(Arena *arena);
 // As job_poll, for code that cannot return a failure: it unwinds instead.
 void arena_poll(Arena *arena);
+// Counts a small step of work, and now and then unwinds if the job is cancelled or out of time.
+// Each allocation is such a step, so a loop that allocates needs no poll of its own.
+void arena_tick(Arena *arena);
 
 // Zeroed, and aligned to 16 bytes.
 void *arena_alloc(Arena *arena, size_t count, size_t size) __attribute__((returns_nonnull));

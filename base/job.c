@@ -66,13 +66,19 @@ void job_note(Job *job, const char *format, ...) {
     job->on_note(job->user, job->stage, text);
 }
 
-Status job_poll(Job *job, double fraction) {
+Status job_check_limits(Job *job) {
+    job->ticks = 0;
     if (atomic_load(&job->limits->cancelled))
         return job_fail(job, STATUS_LIMIT, "cancelled");
     if (job->limits->deadline > 0 && job_clock() > job->limits->deadline) {
         job_fail(job, STATUS_LIMIT, "the time limit was reached");
         return job_hint(job, "raise it with --timeout");
     }
+    return STATUS_OK;
+}
+
+Status job_poll(Job *job, double fraction) {
+    TRY(job_check_limits(job));
     if (job->on_progress)
         job->on_progress(job->user, job->stage, fraction);
     return STATUS_OK;

@@ -58,6 +58,8 @@ typedef struct {
     void (*on_progress)(void *user, const char *stage, double fraction);
     void *user;
     jmp_buf *on_exhausted; // set by arena_guard
+    unsigned ticks;        // since the last poll
+    bool must_finish;      // arena_tick lets it run past the deadline, as a report of that must
 } Job;
 
 void limits_init(Limits *limits);
@@ -79,6 +81,8 @@ void job_note(Job *job, const char *format, ...) PRINTF_LIKE(2);
 // Call now and then in long work. `fraction` is negative when unknown. Fails with STATUS_LIMIT
 // past the deadline or after cancellation.
 Status job_poll(Job *job, double fraction);
+// The same, without showing progress.
+Status job_check_limits(Job *job);
 
 // Accounts for memory that no arena holds. Fails with STATUS_LIMIT, reserving nothing.
 Status job_reserve(Job *job, uint64_t bytes);

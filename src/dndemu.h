@@ -83,6 +83,9 @@ DND_API void dnd_on_progress(DndSession *session, DndProgressCallback *callback,
 /* Makes the running call, and all later work, fail with DND_LIMIT. Safe from any thread and from
  * a signal handler. */
 DND_API void dnd_cancel(DndSession *session);
+/* For a process that is about to end while a call is still running: removes the session's temporary
+ * files, and gives the stage that it is in. Safe in a signal handler. */
+DND_API const char *dnd_abandon(DndSession *session);
 
 /* ---- Samples ---- */
 

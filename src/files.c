@@ -8,12 +8,19 @@
 
 enum { NAME_ATTEMPTS = 1000 };
 
+// It lasts as long as the session, so that a signal handler may walk the list.
+struct Temporary {
+    Temporary *older;
+    const char *name;
+    atomic_bool exists;
+};
+
 struct Draft {
     Arena *arena;
     const char *path;   // as the user gave it
     const char *target; // with links followed
-    char *temporary;    // NULL once it is gone
-    bool is_stream;     // a device or a pipe, which is written to and not replaced
+    Temporary *temporary;
+    bool is_stream; // a device or a pipe, which is written to and not replaced
 };
 
 static Status cannot_write(Job *job, const char *path, const char *cause) {
@@ -21,10 +28,15 @@ static Status cannot_write(Job *job, const char *path, const char *cause) {
 }
 
 static void remove_temporary(void *object) {
-    Draft *draft = object;
-    if (draft->temporary)
-        unlink(draft->temporary);
-    draft->temporary = NULL;
+    Temporary *temporary = object;
+    if (temporary->exists)
+        unlink(temporary->name);
+    temporary->exists = false;
+}
+
+void files_abandon(Files *files) {
+    for (Temporary *temporary = files->temporaries; temporary; temporary = temporary->older)
+        remove_temporary(temporary);
 }
 
 void files_protect(Files *files, const char *path) {
@@ -40,13 +52,15 @@ static bool is_among(const struct stat *file, Texts paths) {
     return false;
 }
 
-static Status create_temporary(Draft *draft, const char *folder, const struct stat *existing) {
+static Status create_temporary(Files *files, Draft *draft, const char *folder,
+                               const struct stat *existing) {
     for (int attempt = 0; attempt < NAME_ATTEMPTS; attempt++) {
-        char *name = arena_printf(draft->arena, "%s/.dnd-emu-%d-%d", folder, getpid(), attempt);
+        char *name = arena_printf(files->arena, "%s/.dnd-emu-%d-%d", folder, getpid(), attempt);
         bool is_private = existing || draft->is_stream;
         int file = open(name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, is_private ? 0600 : 0666);
         if (file >= 0) {
-            draft->temporary = name;
+            draft->temporary->name = name;
+            draft->temporary->exists = true;
             if (existing)
                 fchmod(file, (existing->st_mode & 0777) | 0600);
             close(file);
@@ -63,7 +77,10 @@ static Status open_draft(Files *files, Arena *arena, const char *path, Draft **r
     Draft *draft = *result = NEW(arena, Draft);
     draft->arena = arena;
     draft->path = draft->target = arena_printf(arena, "%s", path);
-    arena_defer(arena, remove_temporary, draft);
+    draft->temporary = NEW(files->arena, Temporary);
+    draft->temporary->older = files->temporaries;
+    files->temporaries = draft->temporary;
+    arena_defer(arena, remove_temporary, draft->temporary);
 
     struct stat existing;
     bool exists = stat(path, &existing) == 0;
@@ -76,7 +93,7 @@ static Status open_draft(Files *files, Arena *arena, const char *path, Draft **r
     if (exists && !S_ISREG(existing.st_mode)) {
         const char *folder = getenv("TMPDIR");
         draft->is_stream = true;
-        return create_temporary(draft, folder && *folder ? folder : P_tmpdir, NULL);
+        return create_temporary(files, draft, folder && *folder ? folder : P_tmpdir, NULL);
     }
     if (exists && (is_among(&existing, files->read) ||
                    is_among(&existing, options_files(arena, files->options))))
@@ -89,13 +106,13 @@ static Status open_draft(Files *files, Arena *arena, const char *path, Draft **r
     const char *slash = strrchr(draft->target, '/');
     const char *folder =
         slash ? arena_printf(arena, "%.*s", (int)(slash - draft->target), draft->target) : ".";
-    return create_temporary(draft, folder, exists ? &existing : NULL);
+    return create_temporary(files, draft, folder, exists ? &existing : NULL);
 }
 
 Status files_check(Files *files, Arena *scratch, const char *path) {
     Draft *draft;
     TRY(open_draft(files, scratch, path, &draft));
-    remove_temporary(draft);
+    remove_temporary(draft->temporary);
     return STATUS_OK;
 }
 
@@ -122,14 +139,14 @@ static Status place(Draft *draft) {
     Job *job = arena_job(draft->arena);
     if (draft->is_stream) {
         Bytes bytes;
-        TRY(file_read(draft->arena, draft->temporary, &bytes));
+        TRY(file_read(draft->arena, draft->temporary->name, &bytes));
         if (file_fill(job, draft->target, (Bytes){0}, bytes) != STATUS_OK)
             return cannot_write(job, draft->path, job->failure.message);
         return STATUS_OK;
     }
-    if (rename(draft->temporary, draft->target) != 0)
+    if (rename(draft->temporary->name, draft->target) != 0)
         return cannot_write(job, draft->path, strerror(errno));
-    draft->temporary = NULL;
+    draft->temporary->exists = false;
     return STATUS_OK;
 }
 
@@ -157,7 +174,7 @@ Status files_write_with(Files *files, Arena *scratch, const char *path, FileWrit
     Draft *draft;
     Status status = open_draft(files, arena, path, &draft);
     if (status == STATUS_OK) {
-        status = write(scratch, draft->temporary, argument);
+        status = write(scratch, draft->temporary->name, argument);
         if (status == STATUS_BAD_INPUT)
             cannot_write(job, path, job->failure.message);
     }

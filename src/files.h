@@ -5,6 +5,7 @@
 #include "src/options.h"
 
 typedef struct Draft Draft;
+typedef struct Temporary Temporary;
 
 typedef struct {
     Arena *arena;
@@ -12,6 +13,7 @@ typedef struct {
     Texts read;          // the files that must not be overwritten, besides the options'
     VEC(Draft *) drafts; // written and not yet in place
     bool holding;
+    Temporary *_Atomic temporaries; // all that were ever made, newest first
 } Files;
 
 void files_protect(Files *files, const char *path);
@@ -24,6 +26,8 @@ Status files_write_with(Files *files, Arena *scratch, const char *path, FileWrit
                         void *argument);
 Status files_write(Files *files, Arena *scratch, const char *path, Bytes header, Bytes body);
 Status files_commit(Files *files);
+// Removes the temporary files. Safe in a signal handler.
+void files_abandon(Files *files);
 
 // Replaces the contents of an existing file, for a FileWriter.
 Status file_fill(Job *job, const char *path, Bytes header, Bytes body);

@@ -159,12 +159,31 @@ static bool starts_with(Bytes file, const char *magic) {
     return file.size >= strlen(magic) && memcmp(file.data, magic, strlen(magic)) == 0;
 }
 
+// Whether it is numbers written out, in ASCII, UTF-8 or UTF-16, perhaps under a title.
+static bool is_text(Bytes file) {
+    enum { MOST_FOREIGN_SHARE = 8 };
+    bool is_wide = starts_with(file, "\xff\xfe") || starts_with(file, "\xfe\xff");
+    size_t digits = 0, foreign = 0;
+    for (size_t i = is_wide ? 2 : starts_with(file, "\xef\xbb\xbf") ? 3 : 0; i < file.size; i++) {
+        uint8_t byte = file.data[i];
+        if (byte < ' ' && byte != '\t' && byte != '\r' && byte != '\n' && (byte || !is_wide))
+            return false;
+        digits += byte >= '0' && byte <= '9';
+        foreign += byte > '~';
+    }
+    return digits && foreign <= file.size / MOST_FOREIGN_SHARE;
+}
+
 static Status parse_raw(Arena *arena, const char *name, Bytes file, const Layout *layout,
                         Samples *samples) {
     Job *job = arena_job(arena);
     if (text_ends_with(name, ".npz") && starts_with(file, "PK"))
         return job_fail(job, STATUS_BAD_INPUT,
                         "%s is an archive of arrays; save one of them with numpy.save", name);
+    if (is_text(file)) {
+        job_fail(job, STATUS_BAD_INPUT, "%s is text, not a .npy file or raw samples", name);
+        return job_hint(job, "read it with numpy.loadtxt, and write it with numpy.save");
+    }
     if (!file.size || file.size % layout->bytes)
         return job_fail(job, STATUS_BAD_INPUT,
                         "%s is no .npy file, and its %zu bytes are not raw samples of %zu bytes",

@@ -101,6 +101,7 @@ void session_move_time(Session *session, const char *stage, double seconds) {
 DndStatus session_call(Session *session, const char *stage,
                        Status (*work)(Arena *scratch, void *argument), void *argument) {
     session_enter(session, stage);
+    session->job.ticks = 0;
     Status status = arena_guard(&session->job, work, argument);
     time_stage(session, NULL);
     session->held_notes = NULL;
@@ -139,6 +140,11 @@ void dnd_on_progress(DndSession *session, DndProgressCallback *callback, void *u
 
 void dnd_cancel(DndSession *session) {
     atomic_store(&session->options.limits.cancelled, true);
+}
+
+const char *dnd_abandon(DndSession *session) {
+    files_abandon(&session->files);
+    return session->job.stage;
 }
 
 typedef struct {
@@ -227,7 +233,9 @@ static Status render_section(Arena *scratch, void *argument) {
 const char *dnd_report_text(DndSession *session, const char *section) {
     arena_release(session->arena, session->report_text);
     session->report_text = NULL;
+    session->job.must_finish = true;
     arena_guard(&session->job, render_section, &(Call){.session = session, .name = section});
+    session->job.must_finish = false;
     return session->report_text ? session->report_text : "";
 }
 
@@ -244,5 +252,9 @@ static Status write_report(Arena *scratch, void *argument) {
 }
 
 DndStatus dnd_write_report(DndSession *session, const char *path) {
-    return session_call(session, "export", write_report, &(Call){.session = session, .name = path});
+    session->job.must_finish = true;
+    DndStatus status =
+        session_call(session, "export", write_report, &(Call){.session = session, .name = path});
+    session->job.must_finish = false;
+    return status;
 }

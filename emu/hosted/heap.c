@@ -2,6 +2,8 @@
 // freed block goes back if it is the last, and otherwise waits for a request of its size class.
 #include "emu/hosted/service.h"
 
+#include <inttypes.h>
+
 // The words just below a block.
 enum { HEADER_START = -32, HEADER_BYTES = -24, HEADER_NEXT_FREE = -16, HEADER_SEAL = -8 };
 enum { HEADER_SIZE = 32, LEAST_ALIGNMENT = 16, LEAST_CAPACITY = 64 };
@@ -21,6 +23,26 @@ static uint64_t room(const Service *service) {
     return state->mappings_bottom > state->heap_top ? state->mappings_bottom - state->heap_top : 0;
 }
 
+// Each piece costs time, however small it is, and most of a very large one is seldom touched.
+static uint64_t load_of(uint64_t bytes) {
+    enum { PIECE_LOAD = 1 << 10, LARGEST_LOAD = 64 << 20 };
+    return MIN(bytes + PIECE_LOAD, LARGEST_LOAD);
+}
+
+bool heap_is_overloaded(const Service *service) {
+    uint64_t share = machine_job(service->machine)->limits->max_memory_bytes / 8;
+    return service->state->heap_load > MAX(share, UINT64_C(2) << 30);
+}
+
+Status heap_refuse(const Service *service, uint64_t caller) {
+    Job *job = machine_job(service->machine);
+    job_fail_at(job, STATUS_LIMIT, caller,
+                "the program seems to allocate without end: it holds %" PRIu64 " MiB, and %s is "
+                "asked for more",
+                (service->process->heap.bytes - room(service)) >> 20, service->name);
+    return job_hint(job, "if it needs that much, raise --max-memory");
+}
+
 uint64_t heap_allocate(Service *service, uint64_t bytes, uint64_t alignment) {
     ProcessState *state = service->state;
     uint64_t limit = service->process->heap.bytes, capacity;
@@ -37,6 +59,7 @@ uint64_t heap_allocate(Service *service, uint64_t bytes, uint64_t alignment) {
         block = (state->heap_top + HEADER_SIZE + alignment - 1) / alignment * alignment;
         service_store(service, block + HEADER_START, 8, state->heap_top);
         state->heap_top = block + capacity;
+        state->heap_load += load_of(capacity);
     }
     service_store(service, block + HEADER_BYTES, 8, bytes);
     service_store(service, block + HEADER_SEAL, 8, block ^ SEAL);
@@ -61,6 +84,7 @@ void heap_free(Service *service, uint64_t block) {
     service_store(service, block + HEADER_SEAL, 8, 0);
     if (block + capacity == service->state->heap_top) {
         service->state->heap_top = service_load(service, block + HEADER_START, 8);
+        service->state->heap_load -= MIN(load_of(capacity), service->state->heap_load);
     } else {
         service_store(service, block + HEADER_NEXT_FREE, 8, *free_block);
         *free_block = block;
@@ -71,6 +95,7 @@ uint64_t heap_map(Service *service, uint64_t bytes) {
     uint64_t pages = bytes / GUEST_PAGE_BYTES + 1;
     if (pages > room(service) / GUEST_PAGE_BYTES)
         return 0;
+    service->state->heap_load += load_of(bytes);
     return service->state->mappings_bottom -= pages * GUEST_PAGE_BYTES;
 }
 
@@ -112,6 +137,13 @@ static Status allocate_characters(Service *service) {
 
 static Status reallocate(Service *service) {
     uint64_t old = service->arguments[0], old_bytes = block_bytes(service, old);
+    uint64_t capacity;
+    if (old_bytes != NO_ADDRESS &&
+        size_class(old_bytes, &capacity) == size_class(service->arguments[1], &capacity)) {
+        service_store(service, old + HEADER_BYTES, 8, service->arguments[1]);
+        service->result = old;
+        return STATUS_OK;
+    }
     service->result = heap_allocate(service, service->arguments[1], 0);
     if (service->result && old_bytes != NO_ADDRESS) {
         service_move(service, service->result, old, MIN(old_bytes, service->arguments[1]));

@@ -25,7 +25,7 @@ static uint64_t caller(const Service *service) {
 
 Status service_check(const Service *service) {
     if (service->fault == NO_ADDRESS)
-        return STATUS_OK;
+        return heap_is_overloaded(service) ? heap_refuse(service, caller(service)) : STATUS_OK;
     return job_fail_at(machine_job(service->machine), STATUS_FAILED, caller(service),
                        "%s was given the address 0x%" PRIx64 ", which it cannot access",
                        service->name, service->fault);
@@ -53,6 +53,7 @@ Status service_exit(Service *service) {
 }
 
 static void note_access(Service *service, bool succeeded, uint64_t address) {
+    arena_tick(guest_arena(service->machine));
     if (!succeeded)
         service->fault = MIN(address, NO_ADDRESS - 1);
 }
@@ -100,6 +101,8 @@ void service_put_later(Service *service, uint64_t address, unsigned bytes, uint6
 }
 
 void service_fill(Service *service, uint64_t to, uint8_t byte, uint64_t bytes) {
+    // A service that is only tried out writes nothing, and so would meet no end of memory.
+    note_access(service, bytes <= machine_job(service->machine)->limits->max_memory_bytes, to);
     uint8_t chunk[GUEST_PAGE_BYTES];
     memset(chunk, byte, MIN(bytes, sizeof chunk));
     for (uint64_t done = 0; done < bytes && service->fault == NO_ADDRESS; done += sizeof chunk)

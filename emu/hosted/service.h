@@ -120,6 +120,9 @@ void service_call(Service *service, uint64_t function, const uint64_t *arguments
 // ...where this undoes the frame.
 void service_resume(Service *service);
 
+// Whether the program has taken more than its share of the memory limit, and the failure for that.
+bool heap_is_overloaded(const Service *service);
+Status heap_refuse(const Service *service, uint64_t caller);
 // 0 when there is no room.
 uint64_t heap_allocate(Service *service, uint64_t bytes, uint64_t alignment);
 void heap_free(Service *service, uint64_t block);

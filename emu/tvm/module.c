@@ -134,12 +134,31 @@ static Status make_plan(TvmLibrary *library, const ReachOptions *options, TvmPla
     return refuse_unplanned(job, image, options);
 }
 
+// Weights whose names the module does not know would otherwise become its inputs.
+static Status check_parameters_used(const TvmLibrary *library, const TvmPlan *plan) {
+    Bytes file = library->parameters_file;
+    TvmParameters given = {0};
+    if (file.size)
+        TRY(tvm_parse_parameters(guest_arena(library->machine), stream_of(file), &given));
+    VEC_EACH (storage, plan->storages)
+        if ((uintptr_t)storage->values - (uintptr_t)file.data < file.size)
+            return STATUS_OK;
+    if (!given.count)
+        return STATUS_OK;
+    Job *job = machine_job(library->machine);
+    job_fail(job, STATUS_BAD_INPUT,
+             "no name in %s is an input of the TVM module; the first of its %zu is \"%.60s\"",
+             library->parameters_path, given.count, given.items->name);
+    return job_hint(job, "give the --params that were saved with this library, or none");
+}
+
 Status tvm_reach(const Process *process, Machine *machine, const ReachOptions *options,
                  Snapshot **snapshot) {
     Job *job = machine_job(machine);
     TvmLibrary library = {process, machine, convention_of(process), NULL, {0}};
     TvmPlan plan = {0};
     TRY(make_plan(&library, options, &plan));
+    TRY(check_parameters_used(&library, &plan));
     if (options->argument_count)
         return job_fail(job, STATUS_BAD_INPUT, "--arg does not apply to a TVM module");
     if (!plan.inputs.count)

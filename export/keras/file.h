@@ -5,6 +5,7 @@
 #include "export/common.h"
 
 #include <jansson.h>
+#include <pthread.h>
 
 #define EXACT_FORM_LAYER "dnd_emu_exact_form"
 
@@ -41,6 +42,10 @@ Status keras_raise(Arena *arena, const KerasFile *file, bool invents_weights, Mo
 json_t *exact_encode(Arena *arena, const Model *model);
 // Those weights are zeros, and at most `most_weights` in number. The model has passed model_check.
 Status exact_decode(Arena *arena, const json_t *numbers, size_t most_weights, Model **model);
+
+// HDF5 has one lock for the whole process, which a child would inherit if it were forked while
+// another thread held it. So this is held around each use of HDF5, and around each fork.
+extern pthread_mutex_t keras_hdf5_mutex;
 
 Status keras_write(Arena *scratch, const KerasFile *file, const char *training_config,
                    const Provenance *provenance, const char *path);

@@ -60,7 +60,8 @@ static void confine(uint64_t file_bytes, int stream) {
 
 static void end_child(void *object) {
     const Child *child = object;
-    close(child->stream);
+    if (child->stream >= 0)
+        close(child->stream);
     if (child->pid > 0 && waitpid(child->pid, NULL, WNOHANG) == 0) {
         kill(child->pid, SIGKILL);
         while (waitpid(child->pid, NULL, 0) < 0 && errno == EINTR)
@@ -68,21 +69,29 @@ static void end_child(void *object) {
     }
 }
 
-static Status start_child(Arena *scratch, const char *path, uint64_t file_bytes, int *stream) {
-    Child *child = NEW(scratch, Child);
+static Status fork_child(Job *job, const char *path, uint64_t file_bytes, Child *child) {
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) != 0)
-        return fail_with_errno(arena_job(scratch), STATUS_LIMIT);
+        return fail_with_errno(job, STATUS_LIMIT);
     *child = (Child){fork(), ends[0]};
     if (child->pid == 0) {
         close(ends[0]);
         confine(file_bytes, ends[1]);
         keras_extract(path, file_bytes, ends[1]);
     }
-    Status status = child->pid < 0 ? fail_with_errno(arena_job(scratch), STATUS_LIMIT) : STATUS_OK;
+    Status status = child->pid < 0 ? fail_with_errno(job, STATUS_LIMIT) : STATUS_OK;
     close(ends[1]);
+    return status;
+}
+
+static Status start_child(Arena *scratch, const char *path, uint64_t file_bytes, int *stream) {
+    Child *child = NEW(scratch, Child);
+    *child = (Child){-1, -1};
     arena_defer(scratch, end_child, child);
-    *stream = ends[0];
+    pthread_mutex_lock(&keras_hdf5_mutex);
+    Status status = fork_child(arena_job(scratch), path, file_bytes, child);
+    pthread_mutex_unlock(&keras_hdf5_mutex);
+    *stream = child->stream;
     return status;
 }
 

@@ -7,6 +7,8 @@
 // Keras splits a longer list over several attributes, since each must fit in 64 KiB.
 enum { NAMES_PER_ATTRIBUTE = 2048 };
 
+pthread_mutex_t keras_hdf5_mutex = PTHREAD_MUTEX_INITIALIZER;
+
 typedef struct {
     const KerasFile *file;
     const char *model_config, *training_config;
@@ -150,10 +152,12 @@ Status keras_write(Arena *scratch, const KerasFile *file, const char *training_c
     const char *name = arena_printf(scratch, "/dev/null/%p", (void *)scratch);
     TRY(job_reserve(job, 2 * size));
     Image image;
+    pthread_mutex_lock(&keras_hdf5_mutex);
     H5E_BEGIN_TRY {
         image = build_image(name, &contents, size);
     }
-    H5E_END_TRY
+    H5E_END_TRY;
+    pthread_mutex_unlock(&keras_hdf5_mutex);
     Status status = image.bytes ? write_file(job, path, write_image, &image)
                                 : job_fail(job, STATUS_LIMIT, "HDF5 ran out of memory");
     free(image.bytes);

@@ -46,6 +46,12 @@ typedef struct {
     const Layer *layer;
 } FormBuilder;
 
+// The distinct functions among a program's channels. Each is one row of its tables.
+typedef struct {
+    VEC(size_t) channels; // the first that has each
+    size_t *of_channel;
+} Variants;
+
 // builder.c. Those that give an int give the layer that holds the result.
 Layer *form_add(FormBuilder *b, LayerKind kind, int source, const char *suffix);
 // The operator of the layer being restated, in floats, with `first` as its first source.
@@ -78,8 +84,9 @@ Held form_program(FormBuilder *b, Held source);
 // Adds nothing to `x` but the gradient that the program has before it rounds.
 int form_lend_gradient(FormBuilder *b, int x, Held source);
 
-// stairs.c: a program from the staircase of each of its formulas.
-Held form_stairs(FormBuilder *b, Held source, const Staircase *staircases);
+// stairs.c: a program from the staircase of each of its variants.
+Held form_stairs(FormBuilder *b, Held source, const Variants *variants,
+                 const Staircase *staircases);
 
 static inline Held held_in(int layer, double offset, Interval range) {
     return (Held){layer, -1, offset, range, NULL};

@@ -2,6 +2,8 @@
 // few inputs, and a staircase if it has few results. Any other is a rounded line.
 #include "model/integer_form/builder.h"
 
+#include "base/map.h"
+
 // Of one formula, and of a layer's formulas together.
 #define MOST_LEVELS 0x1p16
 #define MOST_ENTRIES 0x1p24
@@ -156,15 +158,50 @@ static Held whole_line(FormBuilder *b, Held source) {
     return held_in(clamped(b, summary(b, source, offset), source, offset), offset, range);
 }
 
-static Held tabulated(FormBuilder *b, Held source) {
+static bool same_function(const Formula *a, const Formula *z) {
+    bool same = a->steps.count == z->steps.count && a->tables.count == z->tables.count;
+    for (size_t i = 0; same && i < a->steps.count; i++) {
+        const Step *p = &a->steps.items[i], *q = &z->steps.items[i];
+        same = p->constant == q->constant && p->code == q->code && p->size == q->size &&
+               p->from == q->from && p->a == q->a && p->b == q->b && p->c == q->c;
+    }
+    for (size_t i = 0; same && i < a->tables.count; i++)
+        same = a->tables.items[i] == z->tables.items[i];
+    return same;
+}
+
+static Variants find_variants(FormBuilder *b, Held source) {
+    const Formula *formulas = program_of(b)->formulas.items;
+    size_t count = program_of(b)->formulas.count;
+    Variants variants = {.of_channel = NEW_ARRAY(b->arena, size_t, count)};
+    Map latest = {0}; // by a hash of the constants: a variant, counted from 1
+    for (size_t channel = 0; channel < count; channel++) {
+        uint64_t hash = 0;
+        VEC_EACH (step, formulas[channel].steps)
+            hash = hash_mix(hash, step->constant);
+        uint64_t *known = map_slot(b->arena, &latest, hash >> 1);
+        size_t other = *known ? variants.channels.items[*known - 1] : 0;
+        if (!*known || !same_function(&formulas[channel], &formulas[other]) ||
+            (source.rests && source.rests[channel] != source.rests[other])) {
+            VEC_PUSH(b->arena, variants.channels, channel);
+            *known = variants.channels.count;
+        }
+        variants.of_channel[channel] = *known - 1;
+    }
+    return variants;
+}
+
+static Held tabulated(FormBuilder *b, Held source, const Variants *variants) {
     const Program *program = program_of(b);
-    size_t pitch = (size_t)interval_span(source.range) + 1, rows = program->formulas.count;
+    size_t pitch = (size_t)interval_span(source.range) + 1, rows = variants->channels.count;
     Shape shape = {1, {(int)(rows * pitch)}};
     int32_t *results = NEW_ARRAY(b->arena, int32_t, rows * pitch);
-    Line *starts = NEW_ARRAY(b->arena, Line, rows);
+    Line *starts = NEW_ARRAY(b->arena, Line, program->formulas.count);
+    for (size_t i = 0; i < program->formulas.count; i++)
+        starts[i] = (Line){1, (double)(variants->of_channel[i] * pitch)};
     Held result = held_in(-1, form_usual_offset(b), (Interval){INFINITY, -INFINITY});
     for (size_t row = 0; row < rows; row++) {
-        const Formula *formula = &program->formulas.items[row];
+        const Formula *formula = &program->formulas.items[variants->channels.items[row]];
         uint64_t *scratch = NEW_ARRAY(b->arena, uint64_t, formula->steps.count);
         for (size_t i = 0; i < pitch; i++) {
             uint64_t input = (uint64_t)(int64_t)source.range.lowest + i;
@@ -175,12 +212,12 @@ static Held tabulated(FormBuilder *b, Held source) {
                 arena_poll(b->arena);
         }
         arena_release(b->arena, scratch);
-        starts[row] = (Line){1, (double)(row * pitch)};
     }
     // An index is cut toward zero, so the half takes an input that is not whole to the nearest.
     int index =
         form_line(b, form_joined(b, source).fine, 1, source.offset - source.range.lowest + 0.5);
-    index = form_lines(b, form_clamp(b, index, 0, (double)pitch - 1), starts, rows);
+    index =
+        form_lines(b, form_clamp(b, index, 0, (double)pitch - 1), starts, program->formulas.count);
     bool is_wide = held_magnitude(result) >= SMALL_INTEGERS;
     Param fine = param_create(b->arena, shape), coarse = param_create(b->arena, shape);
     for (size_t i = 0; i < rows * pitch; i++) {
@@ -193,17 +230,17 @@ static Held tabulated(FormBuilder *b, Held source) {
     return result;
 }
 
-static Held stairs(FormBuilder *b, Held source) {
+static Held stairs(FormBuilder *b, Held source, const Variants *variants) {
     const Program *program = program_of(b);
     Arena *scratch = arena_child(b->arena);
-    Staircase *staircases = NEW_ARRAY(scratch, Staircase, program->formulas.count);
-    for (size_t i = 0; i < program->formulas.count; i++) {
-        const Formula *formula = &program->formulas.items[i];
+    Staircase *staircases = NEW_ARRAY(scratch, Staircase, variants->channels.count);
+    for (size_t i = 0; i < variants->channels.count; i++) {
+        const Formula *formula = &program->formulas.items[variants->channels.items[i]];
         staircases[i] =
             staircase_find(scratch, b->layer, formula,
                            form_reads_integers(b) ? &source.range : NULL, levels_of(b, formula));
     }
-    Held result = form_stairs(b, source, staircases);
+    Held result = form_stairs(b, source, variants, staircases);
     arena_free(scratch);
     return result;
 }
@@ -233,8 +270,8 @@ static Held rounded(FormBuilder *b, Held source) {
     return held_in(form_round(b, clamped(b, x, source, 0)), 0, all_levels(b));
 }
 
-static bool is_tabulable(const FormBuilder *b, double span, double most_span) {
-    return span < most_span && (span + 1) * (double)program_of(b)->formulas.count <= MOST_ENTRIES;
+static bool is_tabulable(const Variants *variants, double span, double most_span) {
+    return span < most_span && (span + 1) * (double)variants->channels.count <= MOST_ENTRIES;
 }
 
 Held form_program(FormBuilder *b, Held source) {
@@ -247,16 +284,17 @@ Held form_program(FormBuilder *b, Held source) {
     if (is_whole_line(b, source))
         return whole_line(b, source);
     double inputs = form_reads_integers(b) ? interval_span(source.range) : INFINITY, levels = 0;
+    Variants variants = find_variants(b, source);
     bool is_monotone = true;
     VEC_EACH (formula, program->formulas) {
         levels = fmax(levels, interval_span(levels_of(b, formula)));
         is_monotone &= formula_direction(b->layer, formula) != 0;
     }
     // A staircase's tables have room below the lowest level, for up to as many again.
-    bool has_stairs =
-        is_monotone && is_tabulable(b, 2 * levels, usage->entries ? INFINITY : 2 * MOST_LEVELS);
+    bool has_stairs = is_monotone && is_tabulable(&variants, 2 * levels,
+                                                  usage->entries ? INFINITY : 2 * MOST_LEVELS);
     bool prefers_stairs = has_stairs && !program->has_activation && inputs > levels;
-    if (!prefers_stairs && is_tabulable(b, inputs, 2 * MOST_LEVELS))
-        return tabulated(b, source);
-    return has_stairs ? stairs(b, source) : rounded(b, source);
+    if (!prefers_stairs && is_tabulable(&variants, inputs, 2 * MOST_LEVELS))
+        return tabulated(b, source, &variants);
+    return has_stairs ? stairs(b, source, &variants) : rounded(b, source);
 }

@@ -22,7 +22,8 @@ typedef struct {
 typedef struct {
     FormBuilder *b;
     Held source;
-    Row *rows;
+    const Variants *variants;
+    Row *rows; // one for each channel
     size_t count;
     size_t most_risers;
     bool is_ragged; // the rows have different numbers of risers
@@ -109,12 +110,13 @@ static int scaled_for_comparison(Climb *c, int x) {
 static int compare(const Climb *c, Held scaled, int index, double stride) {
     FormBuilder *b = c->b;
     bool is_wide = scaled.coarse >= 0;
-    Shape shape = {1, {(int)(c->count * c->pitch)}};
+    size_t entries = c->variants->channels.count * c->pitch;
+    Shape shape = {1, {(int)entries}};
     Param fine = param_create(b->arena, shape);
     Param coarse = is_wide ? param_create(b->arena, shape) : (Param){0};
-    for (size_t at = 0; at < c->count * c->pitch; at++) {
+    for (size_t at = 0; at < entries; at++) {
         double level = (double)(at % c->pitch) - c->below + stride;
-        double first = first_input(&c->rows[at / c->pitch], level);
+        double first = first_input(&c->rows[c->variants->channels.items[at / c->pitch]], level);
         double rest = is_wide && isfinite(first) ? COARSE_UNIT * floor(first / COARSE_UNIT) : 0;
         fine.values[at] = bar_below(is_wide ? first - rest - 0.5 : first);
         if (is_wide)
@@ -144,26 +146,31 @@ static Row best_row(const Staircase *stairs, double origin, const Formula *formu
     return uncertainty(&seen) <= 1 ? seen : stated;
 }
 
-static Climb begin_climb(FormBuilder *b, Held source, const Staircase *staircases) {
+static Climb begin_climb(FormBuilder *b, Held source, const Variants *variants,
+                         const Staircase *staircases) {
     const Program *program = &b->layer->program;
-    Climb c = {.b = b, .source = source, .count = program->formulas.count};
+    Climb c = {.b = b, .source = source, .variants = variants, .count = program->formulas.count};
     if (c.count == 1)
         c.source = source = form_without_rests(b, source);
     c.source.rests = NULL;
     c.rows = NEW_ARRAY(b->arena, Row, c.count);
     c.lines = NEW_ARRAY(b->arena, Line, c.count);
     for (size_t i = 0; i < c.count; i++) {
-        const Staircase *stairs = &staircases[i];
+        size_t first = variants->channels.items[variants->of_channel[i]];
+        const Staircase *stairs = &staircases[variants->of_channel[i]];
         double offset = source.offset + (source.rests ? source.rests[i] : 0);
-        c.rows[i] = best_row(stairs, stairs->sign * offset, &program->formulas.items[i]);
+        c.rows[i] = first < i
+                        ? c.rows[first]
+                        : best_row(stairs, stairs->sign * offset, &program->formulas.items[i]);
         c.most_risers = MAX(c.most_risers, stairs->count);
         c.is_ragged |= stairs->count != staircases->count;
     }
     return c;
 }
 
-Held form_stairs(FormBuilder *b, Held source, const Staircase *staircases) {
-    Climb climb = begin_climb(b, source, staircases), *c = &climb;
+Held form_stairs(FormBuilder *b, Held source, const Variants *variants,
+                 const Staircase *staircases) {
+    Climb climb = begin_climb(b, source, variants, staircases), *c = &climb;
     bool estimates = !b->layer->program.has_activation &&
                      count_rounds(c, true) <= MAX(count_rounds(c, false), 2);
     c->rounds = count_rounds(c, estimates);
@@ -177,17 +184,17 @@ Held form_stairs(FormBuilder *b, Held source, const Staircase *staircases) {
     // Counted from 1, since the clamp has no gradient at 0.
     int level = estimates ? form_clamp(b, form_line(b, start, 1, 1 - excess), 0, INFINITY) : start;
     for (size_t i = 0; i < c->count; i++) {
-        double lowest = staircases[i].lowest;
+        double lowest = c->rows[i].stairs->lowest;
         c->lines[i] = (Line){1, lowest - c->below - estimates - result.offset};
-        result.range =
-            interval_hull(result.range, (Interval){lowest, lowest + (double)staircases[i].count});
+        result.range = interval_hull(result.range,
+                                     (Interval){lowest, lowest + (double)c->rows[i].stairs->count});
     }
     result.fine = form_lines(b, level, c->lines, c->count);
     if (!c->rounds)
         return result;
 
     for (size_t i = 0; i < c->count; i++)
-        c->lines[i] = (Line){1, (double)(i * c->pitch) - excess};
+        c->lines[i] = (Line){1, (double)(variants->of_channel[i] * c->pitch) - excess};
     int index = form_lines(b, start, c->lines, c->count);
     Held scaled = {.fine = scaled_for_comparison(c, c->source.fine)};
     scaled.coarse = scaled_for_comparison(c, c->source.coarse);

@@ -2,6 +2,7 @@
 #include "cli.h"
 
 #include <getopt.h>
+#include <stdlib.h>
 #include <string.h>
 
 // The option goes to dnd_set.
@@ -66,6 +67,8 @@ static bool takes(const Command *command, size_t option) {
 }
 
 static int apply(Context *context, size_t option, const char *value) {
+    if (strcmp(OPTIONS[option].name, "timeout") == 0)
+        context->arguments.timeout = strtod(value, NULL);
     if (OPTIONS[option].field == LIBRARY)
         return dnd_set(context->session, OPTIONS[option].name, value) ? show_failure(context) : 0;
     void *field = (char *)&context->arguments + OPTIONS[option].field;

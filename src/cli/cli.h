@@ -24,6 +24,7 @@ typedef enum {
 typedef struct {
     const char *operands[2];
     const char *destination, *report, *samples_in, *samples_out;
+    double timeout; // seconds, or 0
     bool logits, dequantize, partial, quiet, help;
 } Arguments;
 
@@ -55,6 +56,14 @@ extern const Command COMMANDS[];
 int parse_arguments(Context *context, const Command *command, int count, char **words);
 void print_overview(FILE *stream);
 void print_help(const Command *command);
+
+// stopping.c, in the order of their use. `timeout` is in seconds, or 0.
+void stopping_begin(DndSession *session, double timeout);
+// The command has ended with this exit code, and has said why.
+void stopping_wind_down(int code);
+bool stopping_was_signalled(void);
+void stopping_forget_session(void);
+void stopping_pass_signal_on(void);
 
 void terminal_attach(Terminal *terminal, DndSession *session, bool is_quiet);
 void terminal_erase_progress(Terminal *terminal);

@@ -1,31 +1,8 @@
 #include "cli.h"
 
 #include <errno.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
-
-// A signal handler has no other way to them.
-static DndSession *volatile interruptible;
-static volatile sig_atomic_t caught_signal;
-
-static void interrupt(int number) {
-    caught_signal = number;
-    if (interruptible)
-        dnd_cancel(interruptible); // NOLINT(bugprone-signal-handler): it only sets a flag
-}
-
-// The work stops and removes its temporary files. A second signal ends it at once.
-static void catch_signals(DndSession *session) {
-    static const int ENDING[] = {SIGINT, SIGTERM, SIGHUP};
-    struct sigaction action = {.sa_handler = interrupt, .sa_flags = SA_RESETHAND}, before;
-    interruptible = session;
-    for (size_t i = 0; i < sizeof ENDING / sizeof *ENDING; i++)
-        if (sigaction(ENDING[i], NULL, &before) == 0 && before.sa_handler != SIG_IGN)
-            sigaction(ENDING[i], &action, NULL);
-    signal(SIGXFSZ, SIG_IGN);
-    signal(SIGPIPE, SIG_IGN);
-}
 
 // A reader that has gone, as `head` does, is no failure.
 static int flush_results(void) {
@@ -39,7 +16,7 @@ static int flush_results(void) {
 static int finish(Context *context, int code) {
     const Arguments *arguments = &context->arguments;
     terminal_erase_progress(&context->terminal);
-    if (caught_signal || code == EXIT_BAD_USAGE)
+    if (stopping_was_signalled() || code == EXIT_BAD_USAGE)
         return code;
     if (flush_results())
         return EXIT_BAD_USAGE;
@@ -72,9 +49,11 @@ static int run_command(Context *context, const Command *command, int count, char
     if (output && arguments->report && strcmp(output, arguments->report) == 0)
         return show_usage_error(command, "the report and the output are both", output);
     terminal_attach(&context->terminal, context->session, arguments->quiet);
-    catch_signals(context->session);
+    stopping_begin(context->session, arguments->timeout);
     dnd_hold_files(context->session);
-    return finish(context, command->run(context));
+    code = command->run(context);
+    stopping_wind_down(code);
+    return finish(context, code);
 }
 
 static const Command *command_named(const char *name) {
@@ -112,11 +91,9 @@ int main(int count, char **words) {
         return EXIT_NOT_DONE;
     }
     int code = run_command(&context, command, count - 1, words + 1);
-    interruptible = NULL;
+    stopping_forget_session();
     dnd_session_free(context.session);
     free(context.derived_name);
-    // So that a shell sees the interruption, and stops a loop or a script.
-    if (caught_signal)
-        raise(caught_signal);
+    stopping_pass_signal_on();
     return code;
 }

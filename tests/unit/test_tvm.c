@@ -257,6 +257,18 @@ static void says_why_a_graph_does_not_fit(void **state) {
     }
 }
 
+static void refuses_parameters_of_other_names(void **state) {
+    enum { FIRST_NAME = 4 * sizeof(uint64_t) };
+    GuestBench *bench = *state;
+    Writer foreign = parameters_file(bench);
+    foreign.bytes.items[FIRST_NAME] = 'v';
+    compile_kernels(bench, LIBRARIES[0], "");
+    ReachOptions options = {.graph = save_graph(bench, GRAPH("multiply", "2")),
+                            .params = save(bench, "params", foreign)};
+    assert_int_equal(run_module(bench, options), STATUS_BAD_INPUT);
+    guest_bench_expect_text(bench->job.failure.message, "the first of its 1 is \"v\"");
+}
+
 static void refuses_every_truncation(void **state) {
     GuestBench *bench = *state;
     Arena *arena = bench->arena;
@@ -283,6 +295,7 @@ int main(void) {
         GUEST_TEST(runs_an_aot_module),
         GUEST_TEST(runs_a_relax_module),
         GUEST_TEST(says_why_a_graph_does_not_fit),
+        GUEST_TEST(refuses_parameters_of_other_names),
         GUEST_TEST(refuses_every_truncation),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
