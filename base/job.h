@@ -56,6 +56,7 @@ typedef struct {
     Failure failure;
     void (*on_note)(void *user, const char *stage, const char *text);
     void (*on_progress)(void *user, const char *stage, double fraction);
+    void (*on_guest_file)(void *user, const char *path); // a file is read for the guest
     void *user;
     jmp_buf *on_exhausted; // set by arena_guard
     unsigned ticks;        // since the last poll

@@ -54,6 +54,7 @@ DND_API void dnd_session_free(DndSession *session);
 
 /* Sets an option, named and written as on the command line but without the dashes:
  *   loading    arch, base, load*
+ *   hosted     files, sysroot, call*, argv* (one of the words after --)
  *   reaching   entry, until, arg*, skip*, graph, params
  *   buffers    input*, output*, input-shape
  *   limits     max-memory, max-file-size, max-instructions, timeout (from now), threads

@@ -44,6 +44,10 @@ void session_release_notes(Session *session, HeldNotes *held) {
     held->notes.count = 0;
 }
 
+static void protect_file(void *session, const char *path) {
+    files_protect(&((Session *)session)->files, path);
+}
+
 DndSession *dnd_session_new(void) {
     Session *session = calloc(1, sizeof *session);
     if (!session)
@@ -52,6 +56,7 @@ DndSession *dnd_session_new(void) {
     job_init(&session->job, &session->options.limits);
     session->job.on_note = take_note;
     session->job.on_progress = pass_progress;
+    session->job.on_guest_file = protect_file;
     session->job.user = session;
     session->error = (DndError){DND_OK, "", DND_NO_ADDRESS, session->message, session->hint};
     session->arena = arena_root(&session->job);

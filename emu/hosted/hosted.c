@@ -41,7 +41,9 @@ static Status reach_entry(Sequence *sequence, Snapshot **snapshot) {
     TRY(sequence_run_constructors(sequence));
     Status status = sequence_run_body(sequence);
     if (status == STATUS_FAILED && !options.call_count)
-        job_note(job, "running the program does not reach the entry: %s", job->failure.message);
+        job_note(job, "running the program does not reach the entry: %s%s%s%s",
+                 job->failure.message, *job->failure.hint ? " (" : "", job->failure.hint,
+                 *job->failure.hint ? ")" : "");
     else
         TRY(status);
     const char **arguments = arena_copy(guest_arena(machine), options.arguments,

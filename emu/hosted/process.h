@@ -34,6 +34,7 @@ typedef struct {
     uint64_t heap_load; // what has been taken from the heap, as heap.c weighs it
     uint64_t free_blocks[HEAP_CLASSES];
     uint64_t clock, random, bytes_fed, files_refused, error_number;
+    uint64_t has_given_up; // by exit or abort, whose failure names any file that was refused
     uint64_t has_exited, exit_status, file_count, option_offset, next_token;
     char refused_path[160];
     LaterPuts later;

@@ -177,7 +177,8 @@ static Status run_body(Sequence *sequence) {
 
 Status sequence_run_body(Sequence *sequence) {
     Status status = run_body(sequence);
-    if (status == STATUS_FAILED)
+    const ProcessState *state = process_state(sequence->process, sequence->machine);
+    if (status == STATUS_FAILED && state && !state->has_given_up)
         files_explain_failure(sequence->process, sequence->machine);
     return status;
 }

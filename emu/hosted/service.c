@@ -1,5 +1,7 @@
 #include "emu/hosted/service.h"
 
+#include "emu/hosted/io/descriptors.h"
+
 #include <inttypes.h>
 
 // Room for a saved return address, and for the arguments that Thumb passes on the stack.
@@ -42,8 +44,11 @@ Status service_first_argument(Service *service) {
 }
 
 Status service_abort(Service *service) {
-    return job_fail_at(machine_job(service->machine), STATUS_FAILED, caller(service),
-                       "the program ends in %s", service->name);
+    job_fail_at(machine_job(service->machine), STATUS_FAILED, caller(service),
+                "the program ends in %s", service->name);
+    files_explain_failure(service->process, service->machine);
+    service->state->has_given_up = true;
+    return STATUS_FAILED;
 }
 
 Status service_exit(Service *service) {

@@ -128,5 +128,8 @@ HostPath sandbox_find(Arena *arena, const Sandbox *sandbox, const char *path) {
 
 Status sandbox_read(Arena *arena, const Sandbox *sandbox, const char *host, Bytes *bytes) {
     bool is_replaced = sandbox->replaced && strcmp(host, sandbox->replaced) == 0;
+    Job *job = arena_job(arena);
+    if (job->on_guest_file)
+        job->on_guest_file(job->user, host);
     return file_read(arena, is_replaced ? sandbox->replacement : host, bytes);
 }
