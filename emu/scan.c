@@ -58,6 +58,7 @@ typedef struct {
     bool leads;
     bool *beneath; // for a leader, by function
 } Ranked;
+typedef VEC(Ranked) RankedVec;
 
 typedef struct {
     Arena *arena;
@@ -187,13 +188,9 @@ static bool calls_several_networks(const Ranked *self, const Ranked *ranked, siz
     return called > 1;
 }
 
-static Status scan_with(Scanner *scanner, Arena *arena, const ReachOptions *options, Scan *scan) {
-    TRY(scan_open(scanner));
-    if (scanner->image->kind == IMAGE_FIRMWARE)
-        TRY(scan_boot(scanner, options));
-    TRY(scan_code(scanner));
+static RankedVec rank(Scanner *scanner) {
     mark_rooted(scanner);
-    VEC(Ranked) ranked = {0};
+    RankedVec ranked = {0};
     for (uint32_t index = 0; index < scanner->functions.count; index++) {
         const Function *function = &scanner->functions.items[index];
         if (function->measured.stages || function->estimate.stages)
@@ -201,6 +198,20 @@ static Status scan_with(Scanner *scanner, Arena *arena, const ReachOptions *opti
     }
     VEC_SORT(ranked, compare_ranked);
     ranked.count = MIN(ranked.count, MAX_CANDIDATES);
+    return ranked;
+}
+
+static Status scan_with(Scanner *scanner, Arena *arena, const ReachOptions *options, Scan *scan) {
+    TRY(scan_open(scanner));
+    TRY(scan_code(scanner));
+    RankedVec ranked = rank(scanner);
+    if (scanner->image->kind == IMAGE_FIRMWARE) {
+        U64Vec targets = {0};
+        VEC_EACH (item, ranked)
+            VEC_PUSH(scanner->arena, targets, item->candidate.entry);
+        TRY(scan_boot(scanner, options, targets));
+        ranked = rank(scanner);
+    }
     scan->networks = group(scanner, ranked.items, ranked.count);
     VEC_SORT(ranked, compare_ranked);
     VEC_EACH (item, ranked) {

@@ -8,6 +8,7 @@ enum {
     LEAST_CALL_MULTIPLIES = 12, // fewer is arithmetic, not a layer
     MAX_LAYER_CALLS = 512,
     RECENT_BLOCKS = 4096,
+    MAX_INSTRUCTIONS_PER_MULTIPLY = 40,
     QUIET_REPEATS = 12,
     QUIET_INSTRUCTIONS = 60000000,
     MAX_INSTRUCTIONS = 1500000000,
@@ -42,6 +43,8 @@ typedef struct {
     bool found_code, multiplied; // since the last call
     uint64_t new_code_time, multiply_time;
     unsigned quiet_repeats;
+    bool has_enough;    // a runtime has gone through its layers, or the likeliest routine has
+    uint64_t likeliest; // by its code alone
 } Boot;
 
 static Call *running(Boot *boot) {
@@ -130,8 +133,7 @@ static bool on_call(void *user, uint64_t function, uint64_t return_address, uint
     }
     // Long enough with nothing new: either it repeats an inference, or it is idle.
     if (now - boot->new_code_time < QUIET_INSTRUCTIONS)
-        return boot->quiet_repeats < QUIET_REPEATS ||
-               now - boot->new_code_time < QUIET_INSTRUCTIONS / 8;
+        return !boot->has_enough || boot->quiet_repeats < QUIET_REPEATS;
     return !boot->quiet_repeats && now - boot->multiply_time < QUIET_INSTRUCTIONS;
 }
 
@@ -165,6 +167,10 @@ static void end_call(Boot *boot, Call *call, bool returned, uint64_t now) {
         function->instructions = now - call->start;
         function->returned = returned;
     }
+    boot->has_enough |=
+        returned && profile.stages > 1 &&
+        profile.multiplies * MAX_INSTRUCTIONS_PER_MULTIPLY > (double)(now - call->start) &&
+        (function->dispatches || function->entry == boot->likeliest);
     if (call == boot->calls)
         return;
     add_to_caller(call - 1, call->key, &profile);
@@ -179,13 +185,25 @@ static void on_return(void *user, uint64_t function, bool returned, uint64_t now
         end_call(boot, &boot->calls[boot->depth + 1], returned, now);
 }
 
-Status scan_boot(Scanner *scanner, const ReachOptions *options) {
+static bool has_enough(void *user) {
+    return ((const Boot *)user)->has_enough;
+}
+
+Status scan_boot(Scanner *scanner, const ReachOptions *options, U64Vec targets) {
     Boot *boot = NEW(scanner->arena, Boot);
     boot->scanner = scanner;
     boot->calls = NEW_ARRAY(scanner->arena, Call, MAX_DEPTH);
     boot->calls[0].function = scanner_function(scanner, scanner->reset);
+    boot->likeliest = targets.count ? targets.items[0] : NO_ADDRESS;
     BootWatcher watcher = {
-        boot, on_call, on_return, on_block,
-        MIN(MAX_INSTRUCTIONS, arena_job(scanner->arena)->limits->max_instructions)};
+        .targets = targets.items,
+        .target_count = targets.count,
+        .has_enough = has_enough,
+        .user = boot,
+        .on_call = on_call,
+        .on_return = on_return,
+        .on_block = on_block,
+        .max_instructions =
+            MIN(MAX_INSTRUCTIONS, arena_job(scanner->arena)->limits->max_instructions)};
     return reach_watch(scanner->arena, scanner->image, options, &watcher);
 }

@@ -60,7 +60,8 @@ uint64_t outermost_header(const FlowGraph *graph, const FlowNode *node);
 
 // Maps the image, so that its code can be lifted.
 Status scan_open(Scanner *scanner);
-Status scan_boot(Scanner *scanner, const ReachOptions *options);
+// Start-up is steered towards `targets`, the likeliest first.
+Status scan_boot(Scanner *scanner, const ReachOptions *options, U64Vec targets);
 Status scan_code(Scanner *scanner);
 
 #endif

@@ -56,6 +56,7 @@ static Status attempt(Executor *executor, Arena *kept, const Snapshot *snapshot,
     TRY(machine_create(arena, snapshot, &executor->machine));
     TRY(code_create(arena, executor->machine, &executor->code));
     split_at_nests(executor);
+    code_split(executor->code, executor->routine->stop);
     executor->shadow = shadow_create(arena, executor->machine);
     executor->flow = flow_create(arena, executor->code);
     Cpu *cpu = machine_cpu(executor->machine);

@@ -125,9 +125,10 @@ __attribute__((noipa)) static void blink(void) {
 static void obstacle(void) { blink(); }
 """
 ENDLESS_LOOP = """
-static void obstacle(void) {
+__attribute__((noipa)) static void wait(void) {
     while (events != 0x5e7507) {}
 }
+static void obstacle(void) { wait(); }
 """
 OBSTACLES = {
     "SysTick is raised": TICKS,

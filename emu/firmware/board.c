@@ -5,6 +5,9 @@
 #include <sys/mman.h>
 
 enum { RAM_CHUNK_BYTES = 128 << 10, BARE_STACK_BYTES = 1 << 20, MIN_STACK_BYTES = 64 << 10 };
+enum { SPARE_STACK_BYTES = 256 << 10, USUAL_PRIORITY_BITS = 4 };
+
+static const char FLASH[] = "flash";
 
 Bytes board_code_at(const Image *image, uint64_t address) {
     VEC_EACH (segment, image->segments) {
@@ -54,6 +57,37 @@ static Status map_bit_band(Boot *boot) {
                      "bit-band alias");
 }
 
+static void clear_memory(Machine *machine) {
+    VEC_EACH (region, machine->regions) {
+        if (!region->writable || !region->bytes)
+            continue;
+        if (machine_is_erasable(machine, region->base))
+            memset(region->bytes, ERASED_BYTE, region->size);
+        else
+            madvise(region->bytes, region->size, MADV_DONTNEED);
+    }
+}
+
+// The files of --load go over the image.
+static void load_segments(Boot *boot) {
+    for (int is_other_file = 0; is_other_file < 2; is_other_file++)
+        VEC_EACH (segment, boot->image->segments)
+            if ((segment->path != NULL) == is_other_file)
+                guest_poke(boot->machine, segment->address, segment->bytes.data,
+                           segment->bytes.size);
+}
+
+// They take no memory until a function is called with them.
+static Status reserve_spares(Boot *boot) {
+    uint64_t stack, arguments;
+    TRY(guest_reserve_fresh(boot->machine, SPARE_STACK_BYTES, REGION_RAM, "stack", &stack));
+    TRY(guest_reserve_fresh(boot->machine, 4 * SPARE_ARGUMENT_BYTES, REGION_ARGUMENT, "argument",
+                            &arguments));
+    boot->spare_stack = (uint32_t)stack + SPARE_STACK_BYTES - GUEST_PAGE_BYTES;
+    boot->spare_arguments = (uint32_t)arguments;
+    return STATUS_OK;
+}
+
 Status board_build(Boot *boot, const ReachOptions *options) {
     Machine *machine = boot->machine;
     const Image *image = boot->image;
@@ -63,7 +97,7 @@ Status board_build(Boot *boot, const ReachOptions *options) {
     VEC_EACH (segment, image->segments) {
         bool is_ram = segment->writable && !flash_holds(image, segment);
         TRY(guest_map(machine, segment->address, segment->memory_bytes, REGION_IMAGE,
-                      is_ram || image->kind == IMAGE_BARE, is_ram ? "RAM" : "flash"));
+                      is_ram || image->kind == IMAGE_BARE, is_ram ? "RAM" : FLASH));
     }
     services_install(machine);
     boot->is_rp2040 = rp2040_detect(image);
@@ -81,28 +115,39 @@ Status board_build(Boot *boot, const ReachOptions *options) {
             (uint32_t)(image->start != NO_ADDRESS ? image->start : guest_exit_address(machine));
     }
     guest_record_writes(machine);
-    return STATUS_OK;
+    load_segments(boot);
+    trustzone_find_gateways(boot);
+    return reserve_spares(boot);
 }
 
-static void load_segments(Boot *boot, bool from_other_files) {
-    VEC_EACH (segment, boot->image->segments) {
-        if ((segment->path != NULL) == from_other_files)
-            guest_poke(boot->machine, segment->address, segment->bytes.data, segment->bytes.size);
-    }
+// Each time takes twice as much, so that a long run of writes needs few attempts.
+Status board_unprotect(Boot *boot, uint64_t address) {
+    const Region *region = guest_region(boot->machine, address);
+    uint64_t size = (uint64_t)GUEST_PAGE_BYTES << MIN(boot->unprotections, 20U);
+    uint64_t base = address & -(uint64_t)GUEST_PAGE_BYTES;
+    boot->unprotections++;
+    return guest_map(boot->machine, base, MIN(size, region->base + region->size - base),
+                     REGION_IMAGE, true, region->name);
 }
 
-Status board_reset(Boot *boot) {
+void board_protect(Boot *boot) {
+    if (!boot->unprotections)
+        return;
+    engine_close(boot->machine);
+    clear_memory(boot->machine);
+    VEC_EACH (region, boot->machine->regions)
+        region->writable &= region->name != FLASH;
+    boot->unprotections = 0;
+}
+
+Status board_reset(Boot *boot, ThumbCore core) {
     Machine *machine = boot->machine;
-    VEC_EACH (region, machine->regions) {
-        if (!region->writable || !region->bytes)
-            continue;
-        if (machine_is_erasable(machine, region->base))
-            memset(region->bytes, ERASED_BYTE, region->size);
-        else
-            madvise(region->bytes, region->size, MADV_DONTNEED);
-    }
-    load_segments(boot, false);
-    load_segments(boot, true);
+    if (machine->setup.core != core)
+        engine_close(machine);
+    machine->setup.core = core;
+    clear_memory(machine);
+    load_segments(boot);
+    trustzone_open_gateways(boot);
     if (boot->log_arena)
         arena_free(boot->log_arena);
     boot->log_arena = arena_child(machine->arena);
@@ -111,10 +156,12 @@ Status board_reset(Boot *boot) {
 
     memset(boot->devices, 0, sizeof *boot->devices);
     boot->devices->is_rp2040 = boot->is_rp2040;
-    if (boot->table != NO_ADDRESS) {
-        const uint8_t *table = image_bytes_at(boot->image, boot->table).data;
-        boot->devices->vector_table = (uint32_t)boot->table;
-        boot->initial_sp = (uint32_t)load_bits(table, 4);
+    const Remedy *bits = remedy_find(boot, REMEDY_PRIORITY_BITS, 0);
+    boot->devices->priority_bits = bits ? bits->value : USUAL_PRIORITY_BITS;
+    if (boot->run.plan.table != NO_ADDRESS) {
+        const uint8_t *table = image_bytes_at(boot->image, boot->run.plan.table).data;
+        boot->devices->vector_table = (uint32_t)boot->run.plan.table;
+        boot->initial_sp = (uint32_t)load_bits(table, 4) & ~3U;
         boot->reset = (uint32_t)load_bits(table + 4, 4) & ~1U;
     }
     machine->cpu = (Cpu){.pc = boot->reset};

@@ -19,7 +19,9 @@ enum {
     VECTOR_TABLE = 0xd08,
     CORE_PRIORITIES = 0xd18, // of exceptions 4 to 15
     CACHE_SIZE = 0xd80,
+    PROTECTION_TYPE = 0xd90,
     TRIGGER = 0xf00,
+    NON_SECURE_TABLE = 0x20000 + VECTOR_TABLE,
 
     IRQ_COUNT = EXCEPTION_COUNT - FIRST_IRQ,
     TICK_WRAPPED = 1 << 16,
@@ -28,6 +30,7 @@ enum {
     PEND_TICK = 1 << 26,
     UNPEND_TICK = 1 << 25,
     CORTEX_M7_ID = 0x411fc272,
+    PROTECTION_REGIONS = 8,
     CYCLES_PER_READ = 100003,
 };
 
@@ -46,6 +49,17 @@ static uint8_t *priorities_at(Devices *devices, uint32_t offset) {
                                          : NULL;
 }
 
+// Firmware writes all ones to learn how many bits a priority has.
+static uint32_t read_priorities(Devices *devices, const uint8_t *priorities) {
+    uint32_t value = 0;
+    for (unsigned i = 0; i < 4; i++) {
+        bool is_probe = priorities[i] == UINT8_MAX;
+        devices->is_probed |= is_probe;
+        value |= (is_probe ? 0xff00U >> devices->priority_bits & 0xff : priorities[i]) << 8 * i;
+    }
+    return value;
+}
+
 // Time passes only when the firmware looks at a clock, and then quickly.
 static uint32_t tick_value(Devices *devices) {
     uint64_t period = (uint64_t)devices->tick_reload + 1;
@@ -61,7 +75,7 @@ bool core_read(Devices *devices, uint32_t address, uint32_t *value) {
     for (unsigned i = 0; set && i < 32 && first + i < EXCEPTION_COUNT; i++)
         *value |= (uint32_t)set_has(set, first + i) << i;
     if (priorities)
-        *value = (uint32_t)load_bits(priorities, 4);
+        *value = read_priorities(devices, priorities);
     if (address == CYCLE_COUNT)
         *value = devices->cycles += CYCLES_PER_READ;
     switch (offset) {
@@ -74,6 +88,7 @@ bool core_read(Devices *devices, uint32_t address, uint32_t *value) {
     case INTERRUPT_CONTROL: *value = devices->active; return true;
     case VECTOR_TABLE: *value = devices->vector_table; return true;
     case CACHE_SIZE: return true;
+    case PROTECTION_TYPE: *value = PROTECTION_REGIONS << 8; return true;
     default: return set || priorities || address == CYCLE_COUNT;
     }
 }
@@ -104,6 +119,7 @@ bool core_write(Devices *devices, uint32_t address, uint32_t value, uint32_t mas
     case TICK_RELOAD: devices->tick_reload = value & 0xffffff; return true;
     case INTERRUPT_CONTROL: control_interrupts(devices, value); return true;
     case VECTOR_TABLE: devices->vector_table = value; return true;
+    case NON_SECURE_TABLE: devices->non_secure_table = value; return true;
     case TRIGGER:
         if (value < IRQ_COUNT)
             devices_pend(devices, FIRST_IRQ + value);

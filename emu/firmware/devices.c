@@ -18,7 +18,11 @@ static DeviceRegister *slot_for(Devices *devices, uint32_t address) {
     return slot;
 }
 
-static DeviceRegister *register_at(Devices *devices, uint32_t address) {
+bool devices_has_register(Devices *devices, uint32_t address) {
+    return slot_for(devices, address)->address == address;
+}
+
+DeviceRegister *devices_register(Devices *devices, uint32_t address) {
     DeviceRegister *slot = slot_for(devices, address);
     if (slot->address != address)
         *slot = (DeviceRegister){.address = address};
@@ -63,10 +67,11 @@ static uint32_t next_character(DeviceRegister *reg) {
 }
 
 static uint32_t generic_read(Devices *devices, uint32_t address) {
-    DeviceRegister *reg = register_at(devices, address);
+    DeviceRegister *reg = devices_register(devices, address);
+    devices->watchful_reads++;
     if (reg->data_reads)
         return next_character(reg);
-    if (devices->flags && devices->flag_reads++ < HANDLER_READS)
+    if (devices->flags && !devices->nordic.base && devices->flag_reads++ < HANDLER_READS)
         return reg->value | devices->flags;
     if (reg->reads++ < FAITHFUL_READS)
         return reg->value;
@@ -83,8 +88,7 @@ static uint32_t lane_mask(uint32_t address, unsigned size) {
 static uint32_t aliased_register(Devices *devices, uint32_t address) {
     enum { PERIPHERALS = 0x40000000, ALIAS = 0x42000000 };
     uint32_t word = PERIPHERALS + (address - ALIAS) / 128 * 4;
-    return address - ALIAS < BIT_BAND_ALIAS_BYTES && slot_for(devices, word)->address == word ? word
-                                                                                              : 0;
+    return address - ALIAS < BIT_BAND_ALIAS_BYTES && devices_has_register(devices, word) ? word : 0;
 }
 
 // An RP2040 has each register four times: to write it, and to flip, set and clear its bits.
@@ -94,7 +98,7 @@ static unsigned atomic_operation(const Devices *devices, uint32_t address) {
 
 static bool modelled_read(Machine *machine, uint32_t word, uint32_t *value) {
     Devices *devices = machine->device_state;
-    return core_read(devices, word, value) ||
+    return core_read(devices, word, value) || nordic_read(devices, word, value) ||
            (devices->is_rp2040 && rp2040_read(machine, &devices->rp2040, word, value));
 }
 
@@ -102,12 +106,12 @@ static uint32_t read_device(Machine *machine, uint32_t address, unsigned size) {
     Devices *devices = machine->device_state;
     uint32_t word = (address & ~3U) - (atomic_operation(devices, address) << 12), value;
     uint32_t aliased = aliased_register(devices, word);
+    devices->last_address = 0;
     if (aliased)
         value = generic_read(devices, aliased) >> word / 4 % 32 & 1;
     else if (!modelled_read(machine, word, &value))
-        value = generic_read(devices, word);
+        value = generic_read(devices, devices->last_address = word);
     devices->reads++;
-    devices->last_address = word;
     return devices->last_value = (value & lane_mask(address, size)) >> 8 * (address % 4);
 }
 
@@ -126,11 +130,12 @@ static void write_device(Machine *machine, uint32_t address, unsigned size, uint
         mask = value;
         value &= operation == SET     ? mask
                  : operation == CLEAR ? 0
-                                      : ~register_at(devices, word)->value;
+                                      : ~devices_register(devices, word)->value;
     }
     if (core_write(devices, word, value, mask))
         return;
-    DeviceRegister *reg = register_at(devices, word);
+    nordic_write(machine, word, value);
+    DeviceRegister *reg = devices_register(devices, word);
     reg->value = (reg->value & ~mask) | value;
     if (devices->is_rp2040)
         rp2040_write(machine, &devices->rp2040, word, reg->value);
@@ -141,7 +146,27 @@ static void write_device(Machine *machine, uint32_t address, unsigned size, uint
 const DeviceModel DEVICE_MODEL = {sizeof(Devices), read_device, write_device};
 
 void devices_mark_data(Devices *devices, uint32_t address) {
-    register_at(devices, address)->data_reads = 8;
+    devices_register(devices, address)->data_reads = 8;
+}
+
+uint32_t devices_clock_step(Devices *devices, uint32_t longest) {
+    enum { READS_PER_DOUBLING = 4 };
+    uint32_t era = devices->epoch + devices->watchful_reads++;
+    devices->clock_reads = era == devices->clock_era ? devices->clock_reads + 1 : 0;
+    devices->clock_era = era + 1;
+    if (devices->active)
+        return 1;
+    return MIN(1U << MIN(devices->clock_reads / READS_PER_DOUBLING, 31), longest);
+}
+
+bool devices_raise(Devices *devices, unsigned exception) {
+    unsigned number = exception - FIRST_IRQ;
+    if (devices->nordic.base && !nordic_raise(devices, number))
+        return false;
+    if (devices->is_rp2040)
+        rp2040_raise(&devices->rp2040, number);
+    devices_pend(devices, exception);
+    return true;
 }
 
 void devices_pend(Devices *devices, unsigned exception) {

@@ -33,8 +33,8 @@ static uint32_t vector(const Boot *boot, uint64_t table, unsigned number) {
 uint32_t exception_handler(Boot *boot, unsigned number) {
     // The firmware may point at an alias of its flash, or at a boot loader that is not there.
     uint32_t handler = vector(boot, boot->devices->vector_table, number);
-    if ((!handler || handler == UINT32_MAX) && boot->table != NO_ADDRESS)
-        handler = vector(boot, boot->table, number);
+    if ((!handler || handler == UINT32_MAX) && boot->run.plan.table != NO_ADDRESS)
+        handler = vector(boot, boot->run.plan.table, number);
     bool is_code = handler & 1 && !machine_is_service(boot->machine, handler - 1);
     return is_code && !is_dead_end(boot->machine, handler - 1) ? handler - 1 : 0;
 }
@@ -104,7 +104,7 @@ static void set_active(Boot *boot, SystemRegisters *system, unsigned number) {
     boot->devices->flags = flags_for(boot, system->exception);
     set_system_registers(boot->machine, system);
     boot->attempt.previous = NULL;
-    boot->overhead += EXCEPTION_COST;
+    boot->attempt.overhead += EXCEPTION_COST;
 }
 
 // The system's registers, with the stack pointer that the host may have changed.
@@ -116,11 +116,17 @@ static SystemRegisters current_registers(Machine *machine, bool *on_process_stac
     return system;
 }
 
+static bool is_muted(Boot *boot, unsigned number) {
+    if (remedy_find(boot, REMEDY_MUTE, number))
+        set_put(&boot->attempt.interrupts.muted, number, true);
+    return set_has(&boot->attempt.interrupts.muted, number);
+}
+
 Status exception_enter(Boot *boot, unsigned number) {
     Machine *machine = boot->machine;
     set_put(&boot->devices->pending, number, false);
     uint32_t handler = exception_handler(boot, number);
-    if (!handler)
+    if (!handler || is_muted(boot, number))
         return STATUS_OK;
     bool on_process_stack;
     SystemRegisters system = current_registers(machine, &on_process_stack);
@@ -136,6 +142,8 @@ Status exception_enter(Boot *boot, unsigned number) {
                        0xffffffe1 | (on_process_stack ? TO_PROCESS_STACK : 0) |
                            (system.exception ? 0 : TO_THREAD) | (has_floats ? 0 : WITHOUT_FLOATS));
     machine->cpu.pc = handler;
+    if (!system.exception)
+        boot->attempt.task.is_on_main_stack = !on_process_stack;
     system.control &= ~(uint32_t)(USES_PROCESS_STACK | USES_FLOATS);
     set_active(boot, &system, number);
     frames_push(
@@ -175,7 +183,7 @@ static void end_turn(Boot *boot) {
     Interrupts *interrupts = &boot->attempt.interrupts;
     interrupts->last++;
     interrupts->misses_left = 0;
-    interrupts->turn_began = boot->now;
+    interrupts->turn_began = boot->attempt.now;
 }
 
 // A guess at a flag stands for as long as something comes of it. Bytes that arrive one at a time
@@ -184,9 +192,9 @@ static void judge_last_interrupt(Boot *boot) {
     enum { MAX_MISSES = 4, GUESSES = 33, TURN_INSTRUCTIONS = 300000 };
     Interrupts *interrupts = &boot->attempt.interrupts;
     const Pace *pace = &boot->attempt.pace;
-    if (MAX(pace->fresh_write, pace->new_code) > interrupts->last_time) {
+    if (pace->advance.time > interrupts->last_time) {
         interrupts->misses_left = MAX_MISSES;
-        if (boot->now - interrupts->turn_began > TURN_INSTRUCTIONS)
+        if (boot->attempt.now - interrupts->turn_began > TURN_INSTRUCTIONS)
             end_turn(boot);
     } else if (interrupts->misses_left) {
         interrupts->misses_left--;
@@ -199,17 +207,17 @@ static void judge_last_interrupt(Boot *boot) {
 void exception_raise_interrupt(Boot *boot) {
     Interrupts *interrupts = &boot->attempt.interrupts;
     Devices *devices = boot->devices;
-    if (devices->active >= FIRST_IRQ || set_has(&devices->pending, interrupts->last))
+    if (devices->active >= FIRST_IRQ || (set_has(&devices->pending, interrupts->last) &&
+                                         set_has(&devices->enabled, interrupts->last)))
         return;
     if (interrupts->last)
         judge_last_interrupt(boot);
     for (unsigned i = 0; i < EXCEPTION_COUNT; i++) {
         unsigned number = (interrupts->last + i) % EXCEPTION_COUNT;
-        if (set_has(&devices->enabled, number) && !set_has(&interrupts->muted, number) &&
-            exception_handler(boot, number)) {
+        if (set_has(&devices->enabled, number) && !is_muted(boot, number) &&
+            exception_handler(boot, number) && devices_raise(devices, number)) {
             interrupts->last = number;
-            interrupts->last_time = boot->now;
-            devices_pend(devices, number);
+            interrupts->last_time = boot->attempt.now;
             return;
         }
     }

@@ -5,7 +5,9 @@
 #include "emu/guest.h"
 #include "emu/reach.h"
 
-// `reach` and `reach_watch`, on an empty machine.
+// `reach` and `reach_watch`, on an empty machine. The search's own attempts resume from
+// checkpoints. Only the runs that the watcher sees, and the one that gives the snapshot, are whole
+// from reset.
 Status firmware_reach(Machine *machine, const Image *image, const ReachOptions *options,
                       uint64_t entry, Snapshot **snapshot);
 Status firmware_watch(Machine *machine, const Image *image, const ReachOptions *options,

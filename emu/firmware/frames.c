@@ -3,9 +3,17 @@
 
 static void announce(Boot *boot, const Frame *frame) {
     const BootWatcher *watcher = boot->watcher;
-    if (watcher && watcher->on_call &&
-        !watcher->on_call(watcher->user, frame->function, frame->return_address, boot->now))
+    if (boot->run.mode == RUN_WATCHED && watcher->on_call &&
+        !watcher->on_call(watcher->user, frame->function, frame->return_address,
+                          boot->watched + boot->attempt.now))
         boot->attempt.outcome = OUTCOME_ENDED;
+}
+
+static void announce_end(Boot *boot, const Frame *frame, bool returned) {
+    const BootWatcher *watcher = boot->watcher;
+    if (boot->run.mode == RUN_WATCHED && watcher->on_return)
+        watcher->on_return(watcher->user, frame->function, returned,
+                           boot->watched + boot->attempt.now);
 }
 
 // One copy is written by one call, whatever blocks it runs.
@@ -17,7 +25,12 @@ void frames_push(Boot *boot, Frame frame) {
     Task *task = &boot->attempt.task;
     if (task->depth == MAX_FRAMES)
         return;
-    frame.since = boot->now;
+    frame.since = boot->attempt.now;
+    if (task->depth && !frame.exception) {
+        const Frame *caller = innermost(boot);
+        frame.is_beneath_goal = caller->is_beneath_goal;
+        frame.unseen_level = caller->unseen_level ? caller->unseen_level + 1 : 0;
+    }
     task->frames[task->depth++] = frame;
     name_author(boot);
     // A task's first frame stands for whatever started it.
@@ -26,27 +39,31 @@ void frames_push(Boot *boot, Frame frame) {
 }
 
 static void pop(Boot *boot, bool returned) {
-    const BootWatcher *watcher = boot->watcher;
-    uint32_t function = innermost(boot)->function;
-    boot->attempt.task.depth--;
+    Attempt *attempt = &boot->attempt;
+    announce_end(boot, innermost(boot), returned);
+    if (--attempt->task.depth < attempt->trial.depth)
+        attempt->trial.depth = 0;
     name_author(boot);
-    if (watcher && watcher->on_return)
-        watcher->on_return(watcher->user, function, returned, boot->now);
+}
+
+void frames_unwind(Boot *boot, unsigned depth) {
+    while (boot->attempt.task.depth > MAX(depth, 1))
+        pop(boot, true);
 }
 
 void frames_abandon(Boot *boot) {
-    while (boot->attempt.task.depth > 1)
-        pop(boot, false);
+    const Task *task = &boot->attempt.task;
+    for (unsigned i = task->depth; i-- > 1;)
+        announce_end(boot, &task->frames[i], false);
 }
 
 void frames_return(Boot *boot, uint32_t result) {
     const Frame *call = innermost(boot);
-    Remedy other = {REMEDY_RESULT, call->return_address, call->function, result, 0, NULL};
-    pop(boot, true);
-    boot->attempt.returned = other;
-    const Remedy *remedy = remedy_find(boot, REMEDY_RESULT, other.site);
+    boot->attempt.returned = (Returned){call->function, call->return_address, result};
+    const Remedy *remedy = remedy_find(boot, REMEDY_RESULT, call->return_address);
     if (remedy && remedy->value == result)
         boot->attempt.due = remedy;
+    pop(boot, true);
 }
 
 static bool is_in_call(Boot *boot) {
@@ -71,41 +88,42 @@ static void follow_call(Boot *boot, uint32_t return_address, uint32_t function) 
         innermost(boot)->sp == sp)
         pop(boot, false);
     frames_push(boot, (Frame){.function = function, .return_address = return_address, .sp = sp});
-    const Remedy *remedy = remedy_find(boot, REMEDY_SKIP, return_address);
-    if (remedy && remedy->target == function && is_in_call(boot))
-        boot->attempt.due = remedy;
+    if (!boot->sites[site_slot(return_address)] || !is_in_call(boot))
+        return;
+    const Remedy *skip = remedy_find(boot, REMEDY_SKIP, return_address);
+    boot->attempt.due =
+        skip && skip->target == function ? skip : remedy_for_turn(boot, return_address, function);
 }
 
-static void follow_fork(Boot *boot, const Block *fork, uint32_t address, bool is_new) {
-    // Leaves a loop to itself for this long, since it may be a short one this time.
-    enum { LOOP_INSTRUCTIONS = 20000 };
+static void follow_fork(Boot *boot, Block *fork, uint32_t address, bool is_new) {
+    enum { MAX_TEST_INSTRUCTIONS = 8 };
     Attempt *attempt = &boot->attempt;
-    Frame *frame = innermost(boot);
-    if (attempt->returned.kind)
-        frame->other_result = attempt->returned;
-    if (is_new) {
-        uint32_t other = address == fork->end ? fork->target : fork->end;
-        frame->other_turn = (Remedy){.kind = REMEDY_TURN, .site = fork->end, .target = other};
+    fork->visit.went_to = address;
+    fork->visit.tested.function = 0;
+    if (attempt->returned.function && fork->ending == END_FORK && !fork->loads_data &&
+        fork->instructions <= MAX_TEST_INSTRUCTIONS) {
+        fork->visit.tested = attempt->returned;
+        innermost(boot)->test = fork;
     }
-    for (const Remedy *remedy = attempt->remedies; remedy; remedy = remedy->next)
-        if (remedy->site == fork->end && remedy->target != address &&
-            (remedy->kind == REMEDY_TURN ||
-             (remedy->kind == REMEDY_LEAVE &&
-              (!remedy->caller || remedy->caller == frame->return_address) &&
-              boot->now - attempt->pace.new_code > LOOP_INSTRUCTIONS)))
-            attempt->due = remedy;
+    if (is_new && fork->ending == END_FORK)
+        innermost(boot)->new_fork = fork;
+    if (boot->sites[site_slot(fork->end)])
+        attempt->due = remedy_for_turn(boot, fork->end, address);
 }
 
 void frames_follow(Boot *boot, const Block *block, bool is_new) {
-    const Block *previous = boot->attempt.previous;
+    Block *previous = boot->attempt.previous;
     if (!previous)
         return;
-    if (previous->ending == END_FORK) {
+    // What looks like a switch may be a return.
+    bool forks =
+        previous->ending == END_FORK ||
+        (previous->ending == END_SWITCH && block->address != innermost(boot)->return_address);
+    if (forks)
         follow_fork(boot, previous, block->address, is_new);
-        boot->attempt.returned.kind = REMEDY_NONE;
+    boot->attempt.returned.function = 0;
+    if (forks)
         return;
-    }
-    boot->attempt.returned.kind = REMEDY_NONE;
     if (block->address == previous->end && previous->ending != END_RETURN)
         return;
     if (previous->ending == END_CALL)
@@ -120,17 +138,20 @@ static void switch_task(Boot *boot, uint32_t from, uint32_t to) {
     Task *running = &boot->attempt.task, leaving = *running;
     leaving.saved_at = from;
     frames_abandon(boot);
-    Task *slot = NULL, *end = boot->waiting_tasks + MAX_TASKS;
-    for (Task *task = boot->waiting_tasks; task < end; task++)
+    running->depth = 1;
+    boot->attempt.trial.depth = 0;
+    Task *slot = NULL, *end = boot->attempt.waiting_tasks + MAX_TASKS;
+    for (Task *task = boot->attempt.waiting_tasks; task < end; task++)
         if (task->saved_at == to || (!slot && !task->saved_at))
             slot = task;
     if (slot && slot->saved_at == to) {
         *running = *slot;
+        running->saved_at = 0;
         for (unsigned i = 1; i < running->depth; i++)
             announce(boot, &running->frames[i]);
     } else {
         Machine *machine = boot->machine;
-        running->frames[0] = (Frame){0};
+        *running = (Task){.number = ++boot->attempt.tasks, .depth = 1};
         frames_push(boot, (Frame){.function = (uint32_t)machine->cpu.pc,
                                   .return_address = (uint32_t)guest_return_address(machine, NULL),
                                   .sp = (uint32_t)guest_register(machine, THUMB_SP)});
@@ -158,4 +179,5 @@ void frames_leave_handler(Boot *boot, uint32_t saved_at) {
         return;
     switch_task(boot, interrupted, saved_at);
     boot->attempt.interrupts.switches++;
+    boot->attempt.pace.polls++;
 }

@@ -1,16 +1,57 @@
-// What might get stuck firmware going again, and doing it.
+// Applying the remedies of a plan.
 #include "emu/firmware/boot.h"
 
-enum { MAX_EXITS = 6, MAX_TASK_CALLS = 3 };
+#include <inttypes.h>
 
-const Remedy *remedy_find(const Boot *boot, RemedyKind kind, uint32_t site) {
-    const Remedy *remedy = boot->attempt.remedies;
-    while (remedy && (remedy->kind != kind || remedy->site != site))
-        remedy = remedy->next;
-    return remedy;
+enum { REMEDY_COST = 100 }; // in instructions
+
+static bool is_in_force(const Boot *boot, const Remedy *remedy, uint32_t site) {
+    return remedy->site == site && boot->attempt.now >= remedy->from;
 }
 
-static const char *describe_remedy(Boot *boot, const Remedy *remedy) {
+#define EACH_REMEDY(remedy, boot)                                                                  \
+    for (const Remedy *remedy = (boot)->run.plan.remedies;                                         \
+         remedy && remedy < (boot)->run.plan.remedies + (boot)->run.plan.count; remedy++)
+
+const Remedy *remedy_find(const Boot *boot, RemedyKind kind, uint32_t site) {
+    if (!boot->sites[site_slot(site)])
+        return NULL;
+    EACH_REMEDY (remedy, boot)
+        if (remedy->kind == kind && is_in_force(boot, remedy, site))
+            return remedy;
+    return NULL;
+}
+
+// A loop is left to itself for a while, since it may be a short one this time.
+static bool is_time_to_leave(Boot *boot, const Remedy *remedy) {
+    enum { LOOP_INSTRUCTIONS = 20000 };
+    const Attempt *attempt = &boot->attempt;
+    return (!remedy->caller || remedy->caller == innermost(boot)->return_address) &&
+           attempt->now - attempt->pace.new_code.time > LOOP_INSTRUCTIONS;
+}
+
+const Remedy *remedy_for_turn(Boot *boot, uint32_t site, uint32_t address) {
+    EACH_REMEDY (remedy, boot)
+        if (is_in_force(boot, remedy, site) &&
+            (remedy->kind == REMEDY_TURN ||
+             (remedy->kind == REMEDY_LEAVE && is_time_to_leave(boot, remedy))))
+            return remedy->target != address ? remedy : NULL;
+    return NULL;
+}
+
+const Remedy *remedy_for_block(Boot *boot, const Block *block) {
+    const Attempt *attempt = &boot->attempt;
+    if (boot->devices->active || attempt->caller_depth)
+        return NULL;
+    const Remedy *earliest = NULL;
+    EACH_REMEDY (remedy, boot)
+        if (remedy->kind == REMEDY_CALL && is_in_force(boot, remedy, block->address) &&
+            !(attempt->called >> remedy->value & 1))
+            earliest = remedy;
+    return earliest && !is_in_it_block(boot->machine) ? earliest : NULL;
+}
+
+static const char *describe(Boot *boot, const Remedy *remedy) {
     Arena *arena = boot->arena;
     const char *site = image_describe_address(arena, boot->image, remedy->site);
     const char *target = image_describe_address(arena, boot->image, remedy->target);
@@ -20,128 +61,83 @@ static const char *describe_remedy(Boot *boot, const Remedy *remedy) {
                             target);
     case REMEDY_RESULT:
         return arena_printf(arena, "start-up is stuck after %s returns %d, so it returns %d",
-                            target, (int)remedy->value, !remedy->value);
+                            target, (int)remedy->value, (int)remedy->result);
     case REMEDY_LEAVE:
         return arena_printf(arena, "the loop before %s runs on and on, so it is left", site);
+    case REMEDY_CALL:
+        return arena_printf(arena, "start-up waits at %s, so %s is called as if by an event", site,
+                            target);
     default:
         return arena_printf(arena, "start-up is stuck after the branch before %s, so it goes to %s",
                             site, target);
     }
 }
 
+// The function gets a stack of its own, since that of an idle task is small.
+static void begin_call(Boot *boot, const Remedy *remedy) {
+    Machine *machine = boot->machine;
+    Attempt *attempt = &boot->attempt;
+    attempt->called |= UINT64_C(1) << remedy->value;
+    attempt->caller = machine->cpu;
+    attempt->caller_depth = attempt->task.depth;
+    for (unsigned i = 0; i < machine_isa(machine)->argument_count; i++)
+        guest_set_argument(machine, i, boot->spare_arguments + i * SPARE_ARGUMENT_BYTES);
+    uint32_t exit = (uint32_t)guest_exit_address(machine);
+    guest_set_register(machine, THUMB_SP, boot->spare_stack);
+    guest_set_register(machine, THUMB_LR, exit | 1);
+    machine->cpu.pc = remedy->target;
+    frames_push(
+        boot, (Frame){.function = remedy->target, .return_address = exit, .sp = boot->spare_stack});
+}
+
+void remedy_end_call(Boot *boot) {
+    Attempt *attempt = &boot->attempt;
+    Cpu *cpu = &boot->machine->cpu;
+    memcpy(cpu->file, attempt->caller.file, THUMB_STATE_BYTES);
+    cpu->pc = attempt->caller.pc;
+    frames_unwind(boot, attempt->caller_depth);
+    attempt->caller_depth = 0;
+    attempt->previous = NULL;
+}
+
+// A value that is compared with a constant, as a sensor's identity is, becomes that constant.
+static void turn(Boot *boot, const Remedy *remedy) {
+    Machine *machine = boot->machine;
+    Block *fork = boot->attempt.latest;
+    Equality equality = fork->equality;
+    if (remedy->kind == REMEDY_TURN && equality.reg != NO_REGISTER &&
+        equality.branches_if_equal == (remedy->target == fork->target))
+        guest_set_register(machine, THUMB_R(equality.reg), equality.constant);
+    // A switch may be a call to a helper.
+    if (fork->ending == END_CALL)
+        frames_unwind(boot, boot->attempt.task.depth - 1);
+    machine->cpu.pc = fork->visit.went_to = remedy->target;
+}
+
 void remedy_apply(Boot *boot, const Remedy *remedy) {
     Machine *machine = boot->machine;
     Attempt *attempt = &boot->attempt;
     attempt->due = NULL;
+    attempt->overhead += REMEDY_COST;
+    if (remedy == boot->run.plan.remedies)
+        attempt->focus = attempt->task.number + 1U;
+    // Nothing will help the routine once the snapshot is taken.
+    if (!boot->watcher && attempt->trial.exception == boot->devices->active)
+        attempt->trial.depth = 0;
     if (remedy->kind == REMEDY_SKIP) {
         guest_return(machine, 0);
         frames_return(boot, 0);
     } else if (remedy->kind == REMEDY_RESULT) {
-        guest_set_register(machine, THUMB_R(0), !remedy->value);
+        guest_set_register(machine, THUMB_R(0), remedy->result);
+        attempt->returned.result = remedy->result;
+    } else if (remedy->kind == REMEDY_CALL) {
+        begin_call(boot, remedy);
     } else {
-        machine->cpu.pc = remedy->target;
+        turn(boot, remedy);
     }
-    if (!(*map_slot(boot->arena, &attempt->applied, (uintptr_t)remedy))++)
-        attempt_note(boot, describe_remedy(boot, remedy));
+    if (boot->run.mode == RUN_FINAL &&
+        !(*map_slot(boot->arena, &boot->applied, (uintptr_t)remedy))++)
+        attempt_note(boot, describe(boot, remedy));
     if (attempt->due)
         remedy_apply(boot, attempt->due);
-}
-
-// When the loop in which it is stuck was surely running.
-static uint64_t stuck_since(const Boot *boot) {
-    uint64_t new_code = boot->attempt.pace.new_code;
-    return boot->attempt.has_failed ? boot->now : new_code + (boot->now - new_code + 1) / 2;
-}
-
-unsigned stuck_frame(const Boot *boot) {
-    const Task *task = &boot->attempt.task;
-    unsigned index = task->depth - 1;
-    bool is_dead_end = boot->attempt.latest && boot->attempt.latest->is_dead_end;
-    while (index && !is_dead_end && task->frames[index].since > stuck_since(boot))
-        index--;
-    return index;
-}
-
-static void propose(Boot *boot, RemedyVec *remedies, Remedy remedy) {
-    if (!remedy.kind || (remedy.kind != REMEDY_LEAVE && remedy.kind != REMEDY_MUTE &&
-                         remedy_find(boot, remedy.kind, remedy.site)))
-        return;
-    VEC_EACH (known, *remedies) {
-        if (known->kind == remedy.kind && known->site == remedy.site &&
-            known->value == remedy.value)
-            return;
-    }
-    remedy.next = boot->attempt.remedies;
-    VEC_PUSH(boot->arena, *remedies, remedy);
-}
-
-static int by_site(const void *a, const void *b) {
-    const Remedy *x = a, *y = b;
-    return x->value != y->value ? COMPARE(x->value, y->value) : COMPARE(y->site, x->site);
-}
-
-// The forks of the loop that always go one way: first those whose other way is new.
-static void propose_exits(Boot *boot, RemedyVec *remedies, const Frame *frame) {
-    uint64_t since = stuck_since(boot);
-    RemedyVec exits = {0};
-    for (size_t i = 0; i < boot->blocks.capacity; i++) {
-        if (boot->blocks.entries[i].key == MAP_NO_KEY)
-            continue;
-        const Block *block = (const Block *)(uintptr_t)boot->blocks.entries[i].value;
-        if (block->ending != END_FORK || block->caller != frame->return_address ||
-            !block_ran_since(boot, block->address, since))
-            continue;
-        uint32_t other = block_ran_since(boot, block->end, since) ? block->target : block->end;
-        // A loop that is endless for two callers is so for all.
-        uint32_t caller = remedy_find(boot, REMEDY_LEAVE, block->end) ? 0 : block->caller;
-        if (!block_ran_since(boot, other, since) && !is_dead_end(boot->machine, other))
-            VEC_PUSH(boot->arena, exits,
-                     (Remedy){REMEDY_LEAVE, block->end, other, block_ran_since(boot, other, 0),
-                              caller, NULL});
-    }
-    VEC_SORT(exits, by_site);
-    for (size_t i = 0; i < MIN(exits.count, MAX_EXITS); i++)
-        propose(boot, remedies, exits.items[i]);
-}
-
-// After a call that is known never to return, a compiler puts whatever comes next.
-static void propose_skip(Boot *boot, RemedyVec *remedies, const Frame *frame) {
-    uint32_t site = frame->return_address;
-    const Symbol *next = image_symbol_at(boot->image, site);
-    if (!frame->exception && site && site != boot->entry && !(next && next->address == site) &&
-        !is_function_start(boot->machine, site) && !is_dead_end(boot->machine, site))
-        propose(boot, remedies, (Remedy){REMEDY_SKIP, site, frame->function, 0, 0, NULL});
-}
-
-static void propose_turn(Boot *boot, RemedyVec *remedies, const Frame *frame) {
-    if (!block_ran_since(boot, frame->other_turn.target, 0))
-        propose(boot, remedies, frame->other_turn);
-}
-
-static void propose_mute(Boot *boot, RemedyVec *remedies, unsigned exception) {
-    if (exception >= FIRST_IRQ)
-        propose(boot, remedies, (Remedy){.kind = REMEDY_MUTE, .value = exception});
-}
-
-RemedyVec remedies_propose(Boot *boot) {
-    const Attempt *attempt = &boot->attempt;
-    const Frame *frames = attempt->task.frames;
-    unsigned stuck = stuck_frame(boot);
-    RemedyVec remedies = {0};
-    for (unsigned i = 1; i <= stuck; i++)
-        propose_mute(boot, &remedies, frames[i].exception);
-    if (!attempt->has_failed)
-        propose_exits(boot, &remedies, &frames[stuck]);
-    for (unsigned i = stuck + 1; i-- > 0;) {
-        propose(boot, &remedies, frames[i].other_result);
-        if (i < stuck)
-            propose_skip(boot, &remedies, &frames[i + 1]);
-        propose_turn(boot, &remedies, &frames[i]);
-    }
-    // An idle system has its tasks waiting in calls.
-    for (const Task *task = boot->waiting_tasks; task < boot->waiting_tasks + MAX_TASKS; task++)
-        for (unsigned i = 1; task->saved_at && i <= MAX_TASK_CALLS && i + 1 < task->depth; i++)
-            propose_skip(boot, &remedies, &task->frames[task->depth - i]);
-    propose_mute(boot, &remedies, attempt->interrupts.last);
-    return remedies;
 }

@@ -23,8 +23,9 @@ static int table_score(Bytes table) {
     if (table.size < 12)
         return -1;
     uint32_t stack = read_u32(table.data), reset = read_u32(table.data + 4);
-    if (stack < 0x100 || stack % 4 || stack >= 0xe0000000 || !(reset & 1) || reset < 8 ||
-        reset >= 0xe0000000)
+    // Some linker scripts give the last byte of RAM, and the processor ignores the low bits.
+    if (stack < 0x100 || (stack % 4 && stack % 256 != 255) || stack >= 0xe0000000 || !(reset & 1) ||
+        reset < 8 || reset >= 0xe0000000)
         return -1;
     int score = 0;
     for (size_t i = 0; i < COUNT_OF(HANDLERS) && 4 * HANDLERS[i] + 4u <= table.size; i++) {

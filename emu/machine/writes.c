@@ -34,12 +34,17 @@ struct WriteLog {
     Run runs[OPEN_RUNS];
     uint64_t author, count;
     uint32_t clock;
+    bool ignores;
 };
 
 WriteLog *writes_create(Arena *arena) {
     WriteLog *log = NEW(arena, WriteLog);
     log->arena = arena;
     return log;
+}
+
+void writes_ignore(WriteLog *log) {
+    log->ignores = true;
 }
 
 void writes_set_author(WriteLog *log, uint64_t author) {
@@ -86,6 +91,8 @@ static Run *run_for(WriteLog *log, uint64_t address, uint64_t bytes) {
 }
 
 void writes_add(WriteLog *log, uint64_t address, uint64_t bytes) {
+    if (log->ignores)
+        return;
     Run *run = run_for(log, address, bytes);
     run->used = ++log->count;
     run->start = MIN(run->start, address);

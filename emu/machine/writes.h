@@ -9,6 +9,8 @@ typedef struct WriteLog WriteLog;
 typedef VEC(Buffer) BufferVec;
 
 WriteLog *writes_create(Arena *arena);
+// From now on nothing is added.
+void writes_ignore(WriteLog *log);
 // Only writes with the same author, such as a call site, can be parts of one copy.
 void writes_set_author(WriteLog *log, uint64_t author);
 void writes_add(WriteLog *log, uint64_t address, uint64_t bytes);

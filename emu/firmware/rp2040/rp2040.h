@@ -12,6 +12,7 @@
 #define RP2040_SIO 0xd0000000
 
 enum { RP2040_FLASH = 0x10000000, RP2040_ROM_BYTES = 0x2000, FIFO_WORDS = 8, LAUNCH_WORDS = 6 };
+enum { ALARM_COUNT = 4 }; // each has the interrupt of its number
 
 // Code of the stand-in ROM, for the second core.
 enum { ROM_LAUNCH = 0x40, ROM_FINISH = ROM_LAUNCH + 6, ROM_HAND_BACK = ROM_FINISH + 2 };
@@ -27,6 +28,7 @@ typedef struct {
     uint32_t locks[2];             // that each core holds
     uint32_t powered_off;
     uint64_t microseconds;
+    uint32_t alarms[ALARM_COUNT];
 } Rp2040;
 
 // rom.c
@@ -43,6 +45,8 @@ uint8_t *rom_emit(uint8_t *code, uint32_t instruction);
 // sio.c. These take words. Reading is false for a register that needs no model of its own.
 bool rp2040_read(Machine *machine, Rp2040 *chip, uint32_t address, uint32_t *value);
 void rp2040_write(Machine *machine, Rp2040 *chip, uint32_t address, uint32_t value);
+// Time goes on to the alarm, if the interrupt is that of one.
+void rp2040_raise(Rp2040 *chip, unsigned interrupt);
 
 // divider.c. Offsets are from RP2040_SIO.
 bool divider_read(const Cpu *cpu, uint32_t offset, uint32_t *value);

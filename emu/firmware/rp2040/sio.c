@@ -1,5 +1,5 @@
 // What the cores share: their FIFOs, the spin locks, the second core's power switch, and the timer.
-#include "emu/firmware/rp2040/rp2040.h"
+#include "emu/firmware/devices.h"
 
 // Offsets in the single-cycle I/O block.
 enum { CORE_NUMBER = 0x00, FIFO_STATUS = 0x50, FIFO_WRITE = 0x54, FIFO_READ = 0x58 };
@@ -10,9 +10,10 @@ enum {
     SECOND_CORE = 1 << 16,
     TIME_HIGH = 0x40054008,
     TIME_LOW = 0x4005400c,
+    ALARMS = 0x40054010,
     RAW_TIME_HIGH = 0x40054024,
     RAW_TIME_LOW = 0x40054028,
-    MICROSECONDS_PER_READ = 5003,
+    LONGEST_STEP = 1 << 16,
 };
 
 static void push(Fifo *fifo, uint32_t word) {
@@ -63,7 +64,10 @@ bool rp2040_read(Machine *machine, Rp2040 *chip, uint32_t address, uint32_t *val
     case TIME_HIGH:
     case RAW_TIME_HIGH: *value = (uint32_t)(chip->microseconds >> 32); break;
     case TIME_LOW:
-    case RAW_TIME_LOW: *value = (uint32_t)(chip->microseconds += MICROSECONDS_PER_READ); break;
+    case RAW_TIME_LOW:
+        chip->microseconds += devices_clock_step(machine->device_state, LONGEST_STEP);
+        *value = (uint32_t)chip->microseconds;
+        break;
     default: return divider_read(&machine->cpu, address - RP2040_SIO, value);
     }
     return true;
@@ -90,9 +94,17 @@ void rp2040_write(Machine *machine, Rp2040 *chip, uint32_t address, uint32_t val
         push(&chip->incoming[!cores_current(cpu)], value);
     } else if (address == RP2040_SIO + FIFO_WRITE) {
         send_to_rom(machine, chip, value);
+    } else if (address - ALARMS < 4 * ALARM_COUNT) {
+        chip->alarms[(address - ALARMS) / 4] = value;
     } else if (address == POWER_OFF) {
         switch_power(cpu, chip, value);
     } else {
         divider_write(cpu, address - RP2040_SIO, value);
     }
+}
+
+void rp2040_raise(Rp2040 *chip, unsigned interrupt) {
+    if (interrupt < ALARM_COUNT)
+        chip->microseconds +=
+            (uint32_t)MAX((int32_t)(chip->alarms[interrupt] - chip->microseconds), 0);
 }
