@@ -1,6 +1,6 @@
 // Tells formats apart, and settles an image's ISA and addresses.
 #include "emu/formats/archive.h"
-#include "emu/formats/formats.h"
+#include "emu/formats/vectors.h"
 #include "emu/hosted/hosted.h"
 
 #include <inttypes.h>
@@ -26,6 +26,8 @@ static const struct {
     [FORMAT_HEX] = {"Intel HEX", hex_detect, hex_parse},
     [FORMAT_SREC] = {"S-record", srec_detect, srec_parse},
     [FORMAT_UF2] = {"UF2", uf2_detect, uf2_parse},
+    [FORMAT_TI_TXT] = {"TI-TXT", ti_detect, ti_parse},
+    [FORMAT_DFUSE] = {"DfuSe", dfuse_detect, dfuse_parse},
 };
 
 static const struct {
@@ -69,6 +71,22 @@ Status image_refuse_isa(Arena *arena, const Image *image, const char *isa_name) 
                         isa_name);
 }
 
+typedef struct {
+    Job *job;
+    void (*on_note)(void *user, const char *stage, const char *text);
+} Muting;
+
+static void unmute(void *object) {
+    const Muting *muting = object;
+    muting->job->on_note = muting->on_note;
+}
+
+void notes_mute(Arena *trial) {
+    Job *job = arena_job(trial);
+    arena_defer(trial, unmute, arena_copy(trial, &(Muting){job, job->on_note}, 1, sizeof(Muting)));
+    job->on_note = NULL;
+}
+
 static int segments_by_address(const void *a, const void *b) {
     return COMPARE(((const Segment *)a)->address, ((const Segment *)b)->address);
 }
@@ -98,43 +116,6 @@ static Status parse_arch(Job *job, const char *name, const Isa **isa) {
     return STATUS_OK;
 }
 
-// Without a vector table, only the code itself can tell what it is.
-static Status guess_isa(Arena *arena, Image *image, Bytes code) {
-    const char *name = identify_code(code, &image->isa);
-    if (name && !image->isa)
-        return image_refuse_isa(arena, image, name);
-    if (image->isa) {
-        job_note(arena_job(arena), "the code looks like %s (override with --arch)", name);
-        return STATUS_OK;
-    }
-    const char *foreign = image->format == FORMAT_RAW ? identify_foreign(code) : NULL;
-    if (foreign)
-        return image_refuse(arena, image, "this is %s, not firmware or an ELF file", foreign);
-    image_refuse(arena, image, "no Cortex-M vector table and no recognisable code were found");
-    return job_hint(arena_job(arena), "if it is code, give --arch and --base");
-}
-
-static Status place_raw(Arena *arena, Image *image, const char *given_base) {
-    Job *job = arena_job(arena);
-    uint64_t base = NO_ADDRESS;
-    if (given_base && (!parse_number(given_base, &base) || base > -UINT64_C(0x100000000)))
-        return job_fail(job, STATUS_BAD_INPUT, "--base %s is not an address", given_base);
-    if (!given_base && (!image->isa || image->isa == &ISA_THUMB))
-        base = vectors_infer_base(arena, image->file);
-    if (base == NO_ADDRESS) {
-        if (!image->isa)
-            TRY(guess_isa(arena, image, image->file));
-        base = 0;
-        job_note(job, "no vector table gives a base, so it is 0 (override with --base)");
-    } else if (!given_base) {
-        job_note(job, "base 0x%" PRIx64 ", from the vector table (override with --base)", base);
-    }
-    VEC_PUSH(arena, image->pieces, (Piece){base, image->file.size, 0, 0});
-    VEC_PUSH(arena, image->segments,
-             (Segment){base, base, image->file, image->file.size, .executable = true});
-    return STATUS_OK;
-}
-
 // Cortex-M parts keep to the architecture's memory map: SRAM, and SDRAM on an external bus.
 static bool is_in_ram(uint64_t address) {
     unsigned area = (unsigned)(address >> 28);
@@ -143,8 +124,15 @@ static bool is_in_ram(uint64_t address) {
 
 // For the formats that hold nothing but bytes at addresses.
 static Status classify_plain(Arena *arena, Image *image) {
+    if (image->format != FORMAT_RAW)
+        TRY(refuse_foreign(arena, image, image->segments.items->bytes));
     if (!image->isa || image->isa == &ISA_THUMB)
         vectors_find(arena, image);
+    // An STM32F7 runs from this alias, and its start-up still copies data from the flash itself.
+    enum { TIGHT_FLASH = 0x200000, FLASH = 0x8000000 };
+    if (image->vector_table == TIGHT_FLASH && image->segments.items->address == TIGHT_FLASH &&
+        !image_bytes_at(image, FLASH).size)
+        image_add_alias(arena, image, TIGHT_FLASH, FLASH - TIGHT_FLASH, false);
     image->kind = image->vector_table == NO_ADDRESS ? IMAGE_BARE : IMAGE_FIRMWARE;
     Bytes largest = {0};
     VEC_EACH (segment, image->segments) {
@@ -194,14 +182,18 @@ static Status parse_format(Arena *arena, Image *image, const ImageOptions *optio
     TRY(parse_arch(arena_job(arena), options->arch, &given));
     image->isa = given;
     if (image->format == FORMAT_RAW)
-        TRY(place_raw(arena, image, options->base));
+        TRY(raw_parse(arena, image, options->base));
     else if (options->base)
         return image_refuse(arena, image, "--base is for raw images, and %s has its own addresses",
                             image_format_name(image->format));
     else
         TRY(FORMATS[image->format].parse(arena, image));
-    if (image->format != FORMAT_ELF && image->format != FORMAT_RAW)
+    if (image->parts.count) {
+        TRY(parts_choose(arena, image, image->member ? NULL : options->part));
         TRY(pieces_assemble(arena, image));
+    } else if (options->part && !image->member) {
+        return image_refuse(arena, image, "it has no parts for --part to choose from");
+    }
     if (!image->segments.count && image->kind != IMAGE_OBJECT)
         return image_refuse(arena, image, "the file holds nothing to load");
     if (image->segments.count > MAX_SEGMENTS)
@@ -226,8 +218,15 @@ Status image_parse(Arena *arena, const char *name, Bytes file, const ImageOption
                      .vector_table = NO_ADDRESS};
     if (!file.size)
         return image_refuse(arena, image, "the file is empty");
-    for (size_t i = 0; i < COUNT_OF(FORMATS); i++)
-        if (FORMATS[i].detect && FORMATS[i].detect(file))
+    if (!options->is_member && starts_with(file, "PK\x03\x04")) {
+        Member member;
+        TRY(zip_choose(arena, image, options->part, &member));
+        image->file = member.bytes;
+        image->member = member.name;
+    }
+    image->file = lines_decoded(arena, image->file);
+    for (size_t i = 0; i < COUNT_OF(FORMATS) && image->format == FORMAT_RAW; i++)
+        if (FORMATS[i].detect && FORMATS[i].detect(image->file))
             image->format = (ImageFormat)i;
     TRY(parse_format(arena, image, options));
     if (image->kind == IMAGE_OBJECT)

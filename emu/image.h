@@ -10,7 +10,15 @@ typedef struct {
     size_t size;
 } Bytes;
 
-typedef enum { FORMAT_ELF, FORMAT_RAW, FORMAT_HEX, FORMAT_SREC, FORMAT_UF2 } ImageFormat;
+typedef enum {
+    FORMAT_ELF,
+    FORMAT_RAW,
+    FORMAT_HEX,
+    FORMAT_SREC,
+    FORMAT_UF2,
+    FORMAT_TI_TXT,
+    FORMAT_DFUSE,
+} ImageFormat;
 
 typedef enum {
     IMAGE_FIRMWARE,   // boots from a Cortex-M vector table
@@ -43,6 +51,14 @@ typedef struct {
     size_t record; // of a text format: the offset of the first digits that the checksum covers
 } Piece;
 
+typedef VEC(Piece) PieceVec;
+
+// The pieces that a file has for one board, one family of chips or one memory.
+typedef struct {
+    const char *name;
+    PieceVec pieces;
+} ImagePart;
+
 // A file in an archive.
 typedef struct {
     const char *name;
@@ -54,6 +70,7 @@ typedef VEC(Member) MemberVec;
 typedef struct {
     const char *path;
     Bytes file;
+    const char *member; // of a ZIP archive, which `file` then is; or NULL
     ImageFormat format;
     ImageKind kind;
     const Isa *isa;
@@ -61,9 +78,10 @@ typedef struct {
     uint64_t vector_table; // of firmware; else NO_ADDRESS
     VEC(Segment) segments; // sorted by address
     VEC(Symbol) symbols;   // defined ones, sorted by address
-    VEC(Piece) pieces;
-    MemberVec members;   // the objects, if the file is an archive of them
-    U64Vec later_tables; // of further programs in the same flash, as behind a boot loader
+    PieceVec pieces;
+    VEC(ImagePart) parts; // of a format with addresses, whether they are loaded or not
+    MemberVec members;    // the objects, if the file is an archive of them
+    U64Vec later_tables;  // of further programs in the same flash, as behind a boot loader
 } Image;
 
 // As typed by the user. A zeroed one guesses everything.
@@ -72,6 +90,8 @@ typedef struct {
     const char *base;         // --base, for a raw image
     const char *const *loads; // --load FILE@ADDR
     size_t load_count;
+    const char *part; // --part
+    bool is_member;   // of a ZIP archive, and so not to be unpacked in its turn
 } ImageOptions;
 
 // Reads a whole file within the job's limits. It lasts as long as the arena.
@@ -107,7 +127,8 @@ typedef struct {
 } ImageEdit;
 
 // A copy of the file with the edits made, in its own format and packing. Nothing else changes but
-// the checksums of records. Fails if a byte is not in the file.
+// the checksums of records and of a DFU suffix. Fails if a byte is not in the file, or the file is
+// a ZIP archive.
 Status image_patch(Arena *arena, const Image *image, const ImageEdit *edits, size_t count,
                    Bytes *patched);
 

@@ -121,6 +121,7 @@ static const struct {
 } OPTIONS[] = {
     {"arch", parse_text, offsetof(Options, arch)},
     {"base", parse_text, offsetof(Options, base)},
+    {"part", parse_text, offsetof(Options, part)},
     {"load", parse_list_item, offsetof(Options, loads)},
     {"entry", parse_text, offsetof(Options, entry)},
     {"until", parse_text, offsetof(Options, until)},
@@ -174,6 +175,7 @@ Status options_set(Arena *arena, Options *options, const char *name, const char 
 ImageOptions options_for_image(const Options *options) {
     return (ImageOptions){.arch = options->arch,
                           .base = options->base,
+                          .part = options->part,
                           .loads = options->loads.items,
                           .load_count = options->loads.count};
 }

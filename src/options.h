@@ -17,7 +17,7 @@ typedef struct {
 typedef VEC(BufferOption) BufferOptions;
 
 typedef struct {
-    const char *arch, *base, *entry, *until, *graph, *params, *corpus, *files, *sysroot;
+    const char *arch, *base, *part, *entry, *until, *graph, *params, *corpus, *files, *sysroot;
     Texts loads, arguments, skips, words, calls;
     BufferOptions inputs, outputs;
     Shape input_shape;

@@ -205,6 +205,7 @@ static Status verify_file(Patcher *patcher, const char *path) {
     for_reach.entry = subject->entry;
     if (patcher->file)
         options_replace_file(arena, &for_image, &for_reach, patcher->file, path);
+    for_image.part = subject->image->member ? NULL : for_image.part;
     Image *image;
     Snapshot *snapshot;
     Oracle *oracle;

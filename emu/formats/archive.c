@@ -10,10 +10,11 @@
 enum { MAX_MEMBERS = 1 << 16 };
 
 // NULL if it is no archive. Only the filters that are built in are used: the others run programs.
-static struct archive *open_reader(Bytes file) {
+static struct archive *open_reader(Bytes file, bool takes_zip) {
     struct archive *reader = archive_read_new();
     if (reader && archive_read_support_format_ar(reader) == ARCHIVE_OK &&
         archive_read_support_format_tar(reader) == ARCHIVE_OK &&
+        (!takes_zip || archive_read_support_format_zip(reader) == ARCHIVE_OK) &&
         archive_read_support_filter_gzip(reader) == ARCHIVE_OK &&
         archive_read_support_filter_bzip2(reader) == ARCHIVE_OK &&
         archive_read_support_filter_xz(reader) == ARCHIVE_OK &&
@@ -29,7 +30,7 @@ static void close_reader(void *reader) {
 
 // A block of zeros is an empty tar, and also how erased firmware may start: a header must follow.
 bool archive_detect(Bytes file) {
-    struct archive *reader = open_reader(file);
+    struct archive *reader = open_reader(file, false);
     struct archive_entry *entry;
     int result = reader ? archive_read_next_header(reader, &entry) : ARCHIVE_FATAL;
     archive_read_free(reader);
@@ -75,7 +76,7 @@ static Status read_member(Arena *arena, const char *name, Bytes file, struct arc
 }
 
 Status archive_unpack(Arena *arena, const char *name, Bytes file, MemberVec *members) {
-    struct archive *reader = open_reader(file);
+    struct archive *reader = open_reader(file, starts_with(file, "PK"));
     if (!reader)
         return damaged(arena, name, NULL);
     arena_defer(arena, close_reader, reader);

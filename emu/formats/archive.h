@@ -1,9 +1,10 @@
-// Archives, read by libarchive: ar, and tar with or without compression.
+// Archives, read by libarchive: ar, ZIP, and tar with or without compression.
 #ifndef EMU_FORMATS_ARCHIVE_H
 #define EMU_FORMATS_ARCHIVE_H
 
 #include "emu/image.h"
 
+// Of ar and tar, which hold objects.
 bool archive_detect(Bytes file);
 // Its regular files, which together keep within the limit on a file's size. `name` is for messages.
 Status archive_unpack(Arena *arena, const char *name, Bytes file, MemberVec *members);

@@ -1,5 +1,5 @@
 // ELF files, with or without symbols and section headers.
-#include "emu/formats/formats.h"
+#include "emu/formats/vectors.h"
 
 #include <gelf.h>
 

@@ -1,37 +1,53 @@
 // Tells what a file without headers holds, so that it can be refused by name.
-#include "emu/formats/formats.h"
+#include "emu/formats/vectors.h"
 
 enum { MAX_SAMPLE_BYTES = 4 << 20, TEXT_SAMPLE_BYTES = 4096 };
 
-const char *identify_foreign(Bytes file) {
+static bool has_at(Bytes file, size_t offset, const char *magic) {
+    return offset < file.size && starts_with(bytes_from(file, offset), magic);
+}
+
+static const char *foreign_container(Bytes file) {
     static const struct {
+        size_t offset;
         const char *magic, *name;
     } MAGICS[] = {
-        {"PK\x03\x04", "a ZIP archive"},
-        {"\x1f\x8b\x08", "gzip data"},
-        {"\xfd\x37zXZ", "xz data"},
-        {"\x28\xb5\x2f\xfd", "Zstandard data"},
-        {"7z\xbc\xaf", "a 7-Zip archive"},
-        {"!<arch>\n", "an archive of objects"},
-        {"MZ", "a Windows executable"},
-        {"\xcf\xfa\xed\xfe", "a Mach-O executable"},
-        {"\xca\xfe\xba\xbe", "a universal Mach-O executable"},
-        {"\x89PNG", "a PNG picture"},
-        {"\xff\xd8\xff", "a JPEG picture"},
-        {"%PDF", "a PDF document"},
-        {"\x89HDF", "an HDF5 file"},
-        {"\x93NUMPY", "a NumPy array"},
+        {0, "PK\x03\x04", "a ZIP archive"},
+        {0, "\x1f\x8b\x08", "gzip data"},
+        {0, "\xfd\x37zXZ", "xz data"},
+        {0, "\x28\xb5\x2f\xfd", "Zstandard data"},
+        {0, "7z\xbc\xaf", "a 7-Zip archive"},
+        {0, "Rar!\x1a\x07", "a RAR archive"},
+        {0, "MZ", "a Windows (PE) executable"},
+        {0, "\xcf\xfa\xed\xfe", "a Mach-O executable"},
+        {0, "\xce\xfa\xed\xfe", "a Mach-O executable"},
+        {0, "\xca\xfe\xba\xbe", "a universal Mach-O executable"},
+        {0, "\xca\xfe\xba\xbf", "a universal Mach-O executable"},
+        {1, "asm\x01", "a WebAssembly module"},
+        {0, "dex\n0", "Android bytecode"},
+        {0, "BC\xc0\xde", "LLVM bitcode"},
+        {4, "IREE", "an IREE module (.vmfb)"},
+        {8, "IREE", "an IREE module (.vmfb)"},
+        {4, "TFL3", "a TensorFlow Lite model"},
+        {4, "ET12", "an ExecuTorch program"},
+        {0, "GGUF", "a GGUF model"},
+        {0, "\x89PNG", "a PNG picture"},
+        {0, "\xff\xd8\xff", "a JPEG picture"},
+        {0, "%PDF", "a PDF document"},
+        {0, "\x89HDF", "an HDF5 file"},
+        {0, "\x93NUMPY", "a NumPy array"},
     };
     for (size_t i = 0; i < COUNT_OF(MAGICS); i++)
-        if (starts_with(file, MAGICS[i].magic))
+        if (has_at(file, MAGICS[i].offset, MAGICS[i].magic))
             return MAGICS[i].name;
-    if (file.size >= 8 && memcmp(file.data + 4, "TFL3", 4) == 0)
-        return "a TensorFlow Lite model";
-    size_t sample = MIN(file.size, TEXT_SAMPLE_BYTES);
-    for (size_t i = 0; i < sample; i++)
+    return NULL;
+}
+
+static bool is_text(Bytes file) {
+    for (size_t i = 0; i < MIN(file.size, TEXT_SAMPLE_BYTES); i++)
         if (file.data[i] < '\t' || file.data[i] == 0xff)
-            return NULL;
-    return "text";
+            return false;
+    return true;
 }
 
 typedef enum { THUMB, AARCH64, X86_64, A32, RISCV, XTENSA, MIPS, POWERPC, AVR, FAMILIES } Family;
@@ -78,14 +94,44 @@ static const struct {
     {AVR, 0xfffffe0f, 0x9508900f, 2},     // pop; ret
 };
 
-// Espressif's image header names its chip, and only the first ones are Xtensa.
-static bool is_espressif(Bytes code, Family *family) {
-    if (code.size < 24 || code.data[0] != 0xe9 || code.data[1] > 16 || code.data[2] > 5 ||
-        code.data[7] >> 4 != 4)
+// Espressif's header has a count of segments, an entry point and a chip. A segment follows.
+static bool is_espressif_header(Bytes image) {
+    enum { SEGMENTS = 1, FLASH_MODE = 2, ENTRY = 4, SEGMENT = 24 };
+    if (image.size < SEGMENT + 8 || image.data[0] != 0xe9)
         return false;
-    unsigned chip = read_u16(code.data + 12);
-    *family = chip <= 2 || chip == 9 || chip > 0xff ? XTENSA : RISCV;
-    return true;
+    return image.data[SEGMENTS] >= 1 && image.data[SEGMENTS] <= 16 && image.data[FLASH_MODE] <= 5 &&
+           read_u32(image.data + ENTRY) >> 28 == 4 && read_u32(image.data + SEGMENT + 4) < 64 << 20;
+}
+
+// The instruction set of an application, or of a whole flash with its boot loader; or NULL.
+static const char *espressif_isa(Bytes contents) {
+    enum { CHIP = 12, ESP32_S2 = 2, ESP32_S3 = 9 };
+    static const size_t OFFSETS[] = {0, 0x1000, 0x2000, 0x10000};
+    for (size_t i = 0; i < COUNT_OF(OFFSETS) && OFFSETS[i] < contents.size; i++) {
+        Bytes image = bytes_from(contents, OFFSETS[i]);
+        if (!is_espressif_header(image))
+            continue;
+        unsigned chip = read_u16(image.data + CHIP);
+        return FAMILY[chip <= ESP32_S2 || chip == ESP32_S3 || chip > 0xff ? XTENSA : RISCV].name;
+    }
+    return NULL;
+}
+
+static const char *mcuboot_obstacle(Bytes contents) {
+    enum { FLAGS = 16, ENCRYPTED = 0xc, COMPRESSED = 0xe00 };
+    uint32_t flags = mcuboot_header_bytes(contents) ? read_u32(contents.data + FLAGS) : 0;
+    return flags & ENCRYPTED ? "encrypted" : flags & COMPRESSED ? "compressed" : NULL;
+}
+
+Status refuse_foreign(Arena *arena, const Image *image, Bytes contents) {
+    const char *container = image->format == FORMAT_RAW ? foreign_container(contents) : NULL;
+    const char *isa = espressif_isa(contents), *obstacle = mcuboot_obstacle(contents);
+    if (container)
+        return image_refuse(arena, image, "this is %s, not firmware or an ELF file", container);
+    if (isa)
+        return image_refuse(arena, image,
+                            "this is an ESP-IDF image, and its %s code is not supported", isa);
+    return obstacle ? image_refuse(arena, image, "this MCUboot image is %s", obstacle) : STATUS_OK;
 }
 
 static bool most_frequent(Bytes code, Family *family) {
@@ -109,10 +155,24 @@ static bool most_frequent(Bytes code, Family *family) {
 const char *identify_code(Bytes code, const Isa **isa) {
     Family family;
     *isa = NULL;
-    if (!is_espressif(code, &family) && !most_frequent(code, &family))
+    if (!most_frequent(code, &family))
         return NULL;
     *isa = FAMILY[family].isa;
     return FAMILY[family].name;
+}
+
+Status guess_isa(Arena *arena, Image *image, Bytes code) {
+    const char *name = identify_code(code, &image->isa);
+    if (name && !image->isa)
+        return image_refuse_isa(arena, image, name);
+    if (image->isa) {
+        job_note(arena_job(arena), "the code looks like %s (override with --arch)", name);
+        return STATUS_OK;
+    }
+    if (image->format == FORMAT_RAW && is_text(code))
+        return image_refuse(arena, image, "this is text, not firmware or an ELF file");
+    image_refuse(arena, image, "no Cortex-M vector table and no recognisable code were found");
+    return job_hint(arena_job(arena), "if it is code, give --arch and --base");
 }
 
 bool identify_a32_function(Bytes code) {

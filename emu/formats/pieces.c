@@ -1,5 +1,5 @@
 // From the pieces of a file to memory, and from changed memory back to the file.
-#include "emu/formats/formats.h"
+#include "emu/formats/lines.h"
 
 #include <inttypes.h>
 
@@ -7,7 +7,8 @@
 enum { MAX_GAP = 256, ERASED = 0xff };
 
 static bool is_text(const Image *image) {
-    return image->format == FORMAT_HEX || image->format == FORMAT_SREC;
+    return image->format == FORMAT_HEX || image->format == FORMAT_SREC ||
+           image->format == FORMAT_TI_TXT;
 }
 
 static int by_address(const void *a, const void *b) {
@@ -18,7 +19,8 @@ static int by_address(const void *a, const void *b) {
 
 static uint8_t piece_byte(const Image *image, const Piece *piece, size_t index) {
     const uint8_t *data = image->file.data + piece->offset;
-    return is_text(image) ? (uint8_t)record_byte(data + 2 * index) : data[index];
+    return is_text(image) ? (uint8_t)hex_byte(data + characters_per_byte(image) * index)
+                          : data[index];
 }
 
 static Status join(Arena *arena, Image *image, const Piece *pieces, size_t count, uint64_t end) {
@@ -41,8 +43,12 @@ static Status join(Arena *arena, Image *image, const Piece *pieces, size_t count
     return STATUS_OK;
 }
 
+void pieces_sort(PieceVec *pieces) {
+    VEC_SORT(*pieces, by_address);
+}
+
 Status pieces_assemble(Arena *arena, Image *image) {
-    VEC_SORT(image->pieces, by_address);
+    pieces_sort(&image->pieces);
     const Piece *pieces = image->pieces.items;
     for (size_t first = 0, next = 0; first < image->pieces.count; first = next) {
         uint64_t end = pieces[first].address;
@@ -68,6 +74,13 @@ static size_t first_from(const Piece *pieces, size_t count, uint64_t address) {
 
 Status image_patch(Arena *arena, const Image *image, const ImageEdit *edits, size_t count,
                    Bytes *patched) {
+    if (image->member) {
+        job_fail(arena_job(arena), STATUS_FAILED,
+                 "%s is a ZIP archive, whose hashes and signatures only its maker's tool can renew",
+                 image->path);
+        return job_hint(arena_job(arena), "unpack it, patch %.150s, and package that again",
+                        image->member);
+    }
     uint8_t *file = arena_copy(arena, image->file.data, image->file.size, 1);
     size_t total = image->pieces.count, longest = 0;
     Piece *pieces = arena_copy(arena, image->pieces.items, total, sizeof *pieces);
@@ -94,6 +107,8 @@ Status image_patch(Arena *arena, const Image *image, const ImageEdit *edits, siz
                             "%s holds no byte for address 0x%" PRIx64, image->path, done);
     }
     arena_release(arena, pieces);
+    if (dfu_suffix_bytes(image->file))
+        dfu_seal(file, image->file.size);
     *patched = (Bytes){file, image->file.size};
     return STATUS_OK;
 }

@@ -1,24 +1,16 @@
-// Finds a Cortex-M vector table, and from it the address at which a raw dump belongs.
-#include "base/scalar.h"
-#include "emu/formats/formats.h"
+// Finds the Cortex-M vector tables among an image's segments.
+#include "emu/formats/vectors.h"
 
-#include <math.h>
+#include <inttypes.h>
 
 enum {
-    TABLE_ALIGNMENT = 128,
     CORE_VECTORS = 16,
-    NEARBY = 16 << 20,    // handlers lie this close to the reset handler
     CONVINCING = 4,       // a score that data does not reach by chance
-    MAX_POINTERS = 192,   // that are tried against each base
     MAX_LATER_TABLES = 8, // more are not programs
+    ALIAS_UNIT = 1 << 20, // an alias keeps the bits of an address below this
 };
 
-static bool is_near(uint32_t a, uint32_t b, uint64_t distance) {
-    return MAX(a, b) - MIN(a, b) < distance;
-}
-
-// Negative if no table can start here; else the number of core handlers that look right.
-static int table_score(Bytes table) {
+int table_score(Bytes table) {
     static const uint8_t HANDLERS[] = {2, 3, 4, 5, 6, 11, 12, 14, 15};
     if (table.size < 12)
         return -1;
@@ -36,18 +28,20 @@ static int table_score(Bytes table) {
 }
 
 // Tables of C++ methods and of other function pointers have no reserved words among them.
-static bool is_convincing(Bytes table) {
+bool table_is_convincing(Bytes table) {
     if (table.size < 4 * CORE_VECTORS || table_score(table) < CONVINCING)
         return false;
     uint32_t stack = read_u32(table.data), reset = read_u32(table.data + 4);
     bool has_reserved = read_u32(table.data + 36) == read_u32(table.data + 40) ||
                         read_u32(table.data + 40) == 0 || read_u32(table.data + 52) == 0;
-    return has_reserved && (stack >> 29 == 1 || !is_near(stack, reset, NEARBY));
+    return has_reserved && !is_near(stack, reset, stack >> 29 == 1 ? TABLE_ALIGNMENT : NEARBY);
 }
 
-// Most parts have RAM in the architecture's SRAM region, or just below it.
-static bool is_likely_stack(uint32_t stack) {
-    return stack >= 0x10000000 && stack <= 0x40000000;
+size_t mcuboot_header_bytes(Bytes image) {
+    enum { HEADER_BYTES = 8, LEAST_BYTES = 32 };
+    bool is_header = image.size >= LEAST_BYTES && starts_with(image, "\x3d\xb8\xf3\x96");
+    size_t bytes = is_header ? read_u16(image.data + HEADER_BYTES) : 0;
+    return bytes >= LEAST_BYTES && bytes < image.size ? bytes : 0;
 }
 
 static bool is_mapped_code(const Image *image, uint32_t pointer) {
@@ -60,136 +54,97 @@ static bool is_table(const Image *image, Bytes table, bool opens_image) {
     uint32_t reset = read_u32(table.data + 4);
     if (!is_mapped_code(image, reset))
         return false;
-    if (is_convincing(table))
+    if (table_is_convincing(table))
         return true;
     // A minimal program may have only the first two words.
     bool declared = (image->start | 1) == reset;
     return (opens_image || declared) && (declared || is_likely_stack(read_u32(table.data)));
 }
 
-void vectors_find(Arena *arena, Image *image) {
+// A table at the very start, or behind MCUboot's header, may be anywhere. Others are `pitch` apart.
+static void find_tables(Arena *arena, Image *image, size_t pitch) {
     VEC_EACH (segment, image->segments) {
-        Bytes bytes = segment->bytes;
-        // A table at the very start may be anywhere; the processor needs the others aligned.
-        size_t aligned = TABLE_ALIGNMENT - segment->address % TABLE_ALIGNMENT;
-        for (size_t at = 0; at < bytes.size; at = at ? at + TABLE_ALIGNMENT : aligned) {
-            Bytes table = {bytes.data + at, bytes.size - at};
+        size_t aligned = pitch - segment->address % pitch;
+        for (size_t at = 0; at < segment->bytes.size; at = at ? at + pitch : aligned) {
+            size_t header = mcuboot_header_bytes(bytes_from(segment->bytes, at));
+            Bytes table = bytes_from(segment->bytes, at + header);
+            uint64_t address = segment->address + at + header;
             bool is_first = image->vector_table == NO_ADDRESS;
-            if (!is_table(image, table, at == 0 && is_first))
+            U64Vec *later = &image->later_tables;
+            if (!is_table(image, table, (at == 0 || header) && is_first))
                 continue;
             if (is_first)
-                image->vector_table = segment->address + at;
-            else if (is_convincing(table) && image->later_tables.count < MAX_LATER_TABLES)
-                VEC_PUSH(arena, image->later_tables, segment->address + at);
+                image->vector_table = address;
+            else if (table_is_convincing(table) && later->count < MAX_LATER_TABLES &&
+                     address > (later->count ? VEC_LAST(*later) : image->vector_table))
+                VEC_PUSH(arena, *later, address);
         }
     }
 }
 
-static bool is_push(unsigned halfword) {
-    return halfword >> 8 == 0xb5 || halfword == 0xe92d || halfword == 0xb480;
-}
-
-// A negative weight's upper half reads as a `pop`, so any place among weights follows a return.
-static bool is_among_floats(Bytes dump, uint64_t offset) {
-    uint64_t word = offset & -UINT64_C(4);
-    if (word < 8 || word + 8 > dump.size)
-        return false;
-    for (uint64_t at = word - 8; at < word + 8; at += 4) {
-        float size = fabsf(float_from_bits(read_u32(dump.data + at)));
-        if (!(size > 0x1p-16F && size < 16))
-            return false;
+// Whether the table's handlers land on functions if the code runs `shift` bytes from where it is.
+static bool handlers_confirm(const Image *image, Bytes table, uint32_t shift) {
+    int evidence = 0;
+    uint32_t reset = read_u32(table.data + 4);
+    for (size_t at = 4; at + 4 <= MIN(table.size, 4 * CORE_VECTORS); at += 4) {
+        uint32_t handler = read_u32(table.data + at);
+        Bytes before = image_bytes_at(image, (uint32_t)(handler - 1 - shift - 2));
+        if (handler & 1 && is_near(handler, reset, NEARBY))
+            evidence += function_start_score(before, 2);
     }
-    return true;
+    return evidence > 0 && is_mapped_code(image, reset - shift);
 }
 
-// How much the bytes at `offset` look like the start of a function.
-static int start_score(Bytes dump, uint64_t offset) {
-    if (offset < 2 || offset > dump.size - 2)
-        return 0;
-    unsigned first = read_u16(dump.data + offset), before = read_u16(dump.data + offset - 2);
-    if (first == 0xffff || first == 0 || is_among_floats(dump, offset))
-        return -4;
-    bool opens = is_push(first) || first == 0xe7fe || first == 0xb672;
-    // A compiler may put an instruction or two before the push.
-    bool may_open = first == 0xf8df;
-    for (uint64_t at = offset + 2; at <= offset + 4 && at + 2 <= dump.size; at += 2)
-        may_open |= is_push(read_u16(dump.data + at));
-    bool follows_end = before == 0x4770 || before >> 8 == 0xbd || before == 0xe7fe ||
-                       before == 0xbf00 || before == 0x46c0;
-    return (opens ? 6 : 2 * may_open) + 3 * follows_end;
-}
-
-static void add_pointer(Arena *arena, U32Vec *pointers, uint32_t pointer) {
-    VEC_EACH (known, *pointers) {
-        if (*known == pointer)
-            return;
-    }
-    VEC_PUSH(arena, *pointers, pointer);
-}
-
-// The table's handlers, then the words in the rest of the dump that may point to functions.
-static U32Vec code_pointers(Arena *arena, Bytes dump, size_t table) {
-    uint32_t reset = read_u32(dump.data + table + 4);
-    U32Vec pointers = {0};
-    for (size_t at = table + 4; at + 4 <= dump.size && pointers.count < MAX_POINTERS; at += 4) {
-        uint32_t word = read_u32(dump.data + at);
-        if (word & 1 && is_near(word, reset, dump.size))
-            add_pointer(arena, &pointers, word);
-    }
-    return pointers;
-}
-
-static bool follows_table(Bytes dump, size_t table, uint64_t offset) {
-    uint32_t reset = read_u32(dump.data + table + 4);
-    if (offset % 4 || offset < table + 4 * CORE_VECTORS || offset > dump.size)
-        return false;
-    for (size_t at = table + 8; at < offset; at += 4) {
-        uint32_t word = read_u32(dump.data + at);
-        if (word && !(word & 1 && is_near(word, reset, NEARBY)))
-            return false;
-    }
-    return true;
-}
-
-static uint64_t best_base(Arena *arena, Bytes dump, size_t table) {
-    uint32_t reset = read_u32(dump.data + table + 4) - 1;
-    U32Vec pointers = code_pointers(arena, dump, table);
-    uint64_t best = NO_ADDRESS, reach = MIN(dump.size - table, NEARBY);
-    // Near address 0, small integers pass for pointers and count against it.
-    int best_score = INT32_MIN;
-    for (uint64_t at = (reset - 8) & -(uint64_t)TABLE_ALIGNMENT; at >= table && reset - at < reach;
-         at -= TABLE_ALIGNMENT) {
-        uint64_t base = at - table;
-        // Round addresses are likelier, which settles it where there are few pointers.
-        int score = MAX(__builtin_ctzll(base | 1 << 24), __builtin_ctzll(at | 1 << 24));
-        VEC_EACH (pointer, pointers) {
-            uint64_t offset = *pointer - 1 - base;
-            score += 4 * (start_score(dump, offset) + 4 * follows_table(dump, table, offset));
-        }
-        if (score > best_score && start_score(dump, reset - base) >= 0)
-            best = base, best_score = score;
-        if (at == 0)
-            break;
-    }
-    arena_release(arena, pointers.items);
-    return best;
-}
-
-uint64_t vectors_infer_base(Arena *arena, Bytes dump) {
-    unsigned tried = 0;
-    for (size_t at = 0; at < dump.size && tried < MAX_LATER_TABLES; at += 4) {
-        Bytes table = {dump.data + at, dump.size - at};
-        if (!is_convincing(table))
+void image_add_alias(Arena *arena, Image *image, uint64_t address, uint32_t shift,
+                     bool runs_there) {
+    for (size_t i = 0, count = image->segments.count; i < count; i++) {
+        Segment *own = &image->segments.items[i], alias = *own;
+        if (own->address / NEARBY != address / NEARBY)
             continue;
-        tried++;
-        uint64_t base = best_base(arena, dump, at);
-        if (base != NO_ADDRESS)
-            return base;
+        alias.run_address = alias.address = (uint32_t)(own->address + shift);
+        if (own->run_address == alias.address)
+            own->run_address = own->address;
+        (runs_there ? own : &alias)->executable = false;
+        VEC_PUSH(arena, image->segments, alias);
     }
-    // A minimal table has little to show but a round stack pointer and a handler within the dump.
-    if (table_score(dump) < 0 || !is_likely_stack(read_u32(dump.data)))
-        return NO_ADDRESS;
-    uint64_t base = best_base(arena, dump, 0);
-    bool is_round = base % 0x1000 == 0 && read_u32(dump.data) % 16 == 0;
-    return is_round || table_score(dump) >= 2 ? base : NO_ADDRESS;
+    for (size_t i = 0, count = image->pieces.count; i < count; i++) {
+        Piece alias = image->pieces.items[i];
+        if (alias.address / NEARBY != address / NEARBY)
+            continue;
+        alias.address = (uint32_t)(alias.address + shift);
+        VEC_PUSH(arena, image->pieces, alias);
+    }
+    image_sort_segments(image);
+}
+
+static void find_aliased_table(Arena *arena, Image *image) {
+    VEC_EACH (segment, image->segments) {
+        size_t header = mcuboot_header_bytes(segment->bytes);
+        Bytes table = bytes_from(segment->bytes, header);
+        if (table_score(table) < 0 || !is_likely_stack(read_u32(table.data)))
+            continue;
+        uint64_t address = segment->address + header;
+        uint32_t distance = read_u32(table.data + 4) - (uint32_t)address;
+        uint32_t shift = distance - distance % ALIAS_UNIT;
+        // The reset handler may lie several units into a large flash.
+        size_t units = MIN(table.size, NEARBY) / ALIAS_UNIT;
+        for (; units && !handlers_confirm(image, table, shift); units--)
+            shift -= ALIAS_UNIT;
+        if (!shift || !handlers_confirm(image, table, shift))
+            continue;
+        image->vector_table = (uint32_t)(address + shift);
+        job_note(arena_job(arena),
+                 "the code runs at 0x%" PRIx64 ", an alias of the flash at 0x%" PRIx64,
+                 image->vector_table, address);
+        image_add_alias(arena, image, address, shift, true);
+        return;
+    }
+}
+
+void vectors_find(Arena *arena, Image *image) {
+    find_tables(arena, image, TABLE_ALIGNMENT);
+    if (image->vector_table == NO_ADDRESS)
+        find_aliased_table(arena, image);
+    if (image->vector_table == NO_ADDRESS)
+        find_tables(arena, image, 4);
 }

@@ -44,6 +44,7 @@ static const struct {
     {TAKES_ROUTINE, 0, "dump-models", "1", LIBRARY, NULL},
     {TAKES_FILE, 0, "arch", "ISA", LIBRARY, "thumb, aarch64 or x86-64, for a raw image"},
     {TAKES_FILE, 0, "base", "ADDR", LIBRARY, "where a raw image is loaded"},
+    {TAKES_FILE, 0, "part", "NAME", LIBRARY, "which program, of a file that holds several"},
     {TAKES_FILE, 0, "load", "FILE@ADDR", LIBRARY, "add external flash, a ROM or a RAM dump"},
     {TAKES_FILE, 0, "files", "DIR", LIBRARY, "the program's working folder, read-only"},
     {TAKES_FILE, 0, "sysroot", "DIR", LIBRARY, "the root under which its shared libraries are"},

@@ -1,4 +1,4 @@
-// Loads a firmware image: Intel HEX, S-record, UF2 or raw.
+// Loads a firmware image, in any of its containers.
 #include "emu/image.h"
 #include "tests/fuzz/parser_harness.h"
 
