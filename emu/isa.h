@@ -24,12 +24,23 @@ typedef enum {
     LIFT_REFUSED,   // nothing was emitted; Unicorn must not run it (VEX, AVX-512, SVE, Helium)
 } LiftOutcome;
 
+// The `bytes` at base + (index << shift) + displacement, as many times as `repeats` holds. Unused
+// registers are IR_ZERO. Where the extent is not known, it is too large.
+typedef struct {
+    IrReg base, index, repeats;
+    uint8_t shift;
+    bool is_only_written;
+    uint64_t displacement, bytes;
+} MemoryOperand;
+
 // What could be learnt of an instruction without lifting it.
 typedef struct {
     unsigned bytes;        // 0 if it cannot be decoded
     char text[96];         // disassembly, or the bytes and the extension's name
     RegSpan registers[12]; // the data registers that it names
     unsigned register_count;
+    MemoryOperand memory[4];
+    unsigned memory_count;
     bool beyond_unicorn; // Unicorn would fault or compute wrongly
 } InstructionInfo;
 
@@ -52,6 +63,10 @@ typedef struct {
     IrReg flags;               // the general registers lie before them
     const RegSpan *scratch;    // what a call may change
     unsigned scratch_count;
+
+    // Lifted arithmetic rounds to nearest, as it should while these bits of that word are clear.
+    IrReg float_control;
+    uint32_t rounding_bits;
 
     // A decoder belongs to one thread, and is released with its arena.
     Status (*open_decoder)(Arena *arena, void **decoder);

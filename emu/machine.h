@@ -108,6 +108,11 @@ typedef struct {
     Buffer examined[6];
     RegSpan examined_registers[6];
     Buffer sent; // memory that it wrote out, to a stream or a file
+    // With `bytes`, its result is the difference of the first two bytes that differ, or else 0.
+    struct {
+        uint64_t left, right, bytes;
+        bool is_of_text; // it ends at a zero
+    } comparison;
     // With lanes > 0 it was only result = op(a, b, c), as an IrOp has it, and no other data
     // register changed. A function of several operations is one such service for each, linked by
     // IR_JUMP.

@@ -145,7 +145,7 @@ Status match_attempt(Arena *arena, Arena *scratch, const RecoveryRequest *reques
         }
         recovery->model = matcher.model;
         recovery->ends_approximately = matcher.ends_approximately;
-        recovery->found_trigger = matcher.found_trigger;
+        recovery->odd_point = matcher.odd_point;
         recovery->unmatched = matcher.unmatched;
         return status;
     }

@@ -1,4 +1,4 @@
-// The end of a network: a softmax or argmax in any arithmetic, and the outputs' order.
+// The end of a network: a softmax in any arithmetic or a decision, and the outputs' order.
 #include "match/params.h"
 #include "match/view.h"
 
@@ -15,7 +15,7 @@ static bool try_ending(Matcher *matcher, uint32_t source, const Port *port) {
     const Tensor *tensor = tensor_at(matcher, source);
     size_t count = shape_count(tensor->shape);
     if (count > MAX_ENDING || is_homed(matcher, port) ||
-        (port->count != count && port->count != count / (size_t)shape_last(tensor->shape)))
+        port->count % (count / (size_t)shape_last(tensor->shape)))
         return false;
     Tail tail = {tensor->layer, tensor_nodes(matcher, source), port->values, port->count};
     int result;

@@ -285,9 +285,8 @@ static Status fail_unexplained(Matcher *matcher, NodeId seed) {
         return job_fail_at(matcher->job, STATUS_FAILED, address,
                            "no operator applies %s to two values that depend on the input",
                            scalar_info(node->op)->name);
-    matcher->found_trigger = true;
     return job_fail_at(matcher->job, STATUS_FAILED, address,
-                       "a condition on the input that no operator explains, possibly a trigger");
+                       "a condition on the input that no operator explains");
 }
 
 Status match_operands(Matcher *matcher, NodeId seed) {

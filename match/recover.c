@@ -1,25 +1,30 @@
 #include "match/recover.h"
 
 #include "match/attempt.h"
+#include "match/missing.h"
 #include "match/tidy/tidy.h"
 #include "model/describe.h"
 #include "sym/choice.h"
 #include "sym/idiom.h"
 
 static Status match_execution(Arena *arena, Arena *scratch, const RecoveryRequest *request,
-                              Execution *execution, Recovery *recovery) {
+                              Execution *execution, Inquiry *inquiry, Recovery *recovery) {
     Job *job = arena_job(arena);
     job->stage = "match";
     for (size_t i = 0; i < execution->graph->order.count; i++)
         if (!idiom_resolve(execution->graph, execution->graph->order.items[i]))
             choice_resolve(execution->graph, execution->graph->order.items[i]);
+    TRY(conditions_check(inquiry, execution));
     if (request->input_shape.rank &&
         shape_count(request->input_shape) != execution->inputs.items[0].count) {
         job_fail(job, STATUS_FAILED, "--input-shape has %zu values, but the input has %zu",
                  shape_count(request->input_shape), execution->inputs.items[0].count);
         return job_hint(job, "correct --input-shape, or give the buffer with --input");
     }
-    return match_best(arena, scratch, request, execution, recovery);
+    Status status = match_best(arena, scratch, request, execution, recovery);
+    if (status == STATUS_FAILED && recovery->odd_point.function)
+        return conditions_explain_point(inquiry, execution, &recovery->odd_point);
+    return status;
 }
 
 // A tail that is never read still belongs to the input, if its writer shows that it is short.
@@ -37,6 +42,8 @@ static Status execute(Arena *arena, Arena *scratch, const RecoveryRequest *reque
         VEC_PUSH(scratch, execution->inputs, {.buffer = whole_input(request, *buffer)});
     VEC_EACH (buffer, request->outputs)
         VEC_PUSH(scratch, execution->outputs, {.buffer = *buffer});
+    execution->tolerates_triggers = request->silenced != NULL;
+    execution->silenced = request->silenced ? *request->silenced : (SilencedTests){0};
     Status status = execute_routine(scratch, request->snapshot, request->trace, execution);
     VEC_EACH (port, execution->outputs)
         VEC_PUSH(arena, recovery->outputs, port->buffer);
@@ -45,7 +52,6 @@ static Status execute(Arena *arena, Arena *scratch, const RecoveryRequest *reque
     VEC_EACH (helper, execution->helpers)
         VEC_PUSH(arena, recovery->helpers,
                  {(*helper)->address, arena_printf(arena, "%s", (*helper)->name)});
-    recovery->found_trigger = execution->found_trigger;
     return status;
 }
 
@@ -57,13 +63,19 @@ Status recover_model(Arena *arena, const RecoveryRequest *request, Recovery *rec
     double start = job_clock();
     Status status = execute(arena, scratch, request, &execution, recovery);
     recovery->symbolic_seconds = job_clock() - start;
+    Inquiry inquiry = {arena, request->snapshot, request->trace, &recovery->trigger, {0}};
     if (status == STATUS_OK)
-        status = match_execution(arena, scratch, request, &execution, recovery);
+        status = match_execution(arena, scratch, request, &execution, &inquiry, recovery);
+    else if (status == STATUS_FAILED)
+        status = conditions_explain_obstacle(&inquiry, &execution);
+    recovery->found_trigger = recovery->trigger.is_found;
     VEC_EACH (port, execution.inputs)
         VEC_PUSH(arena, recovery->inputs, port->buffer);
     arena_free(scratch);
     if (recovery->model && !recovery->is_tidied)
         tidy_model(recovery->model);
+    if (status == STATUS_OK)
+        model_replace_missing(recovery->model, recovery->inputs, inquiry.replacements);
     if (status == STATUS_OK && !request->input_shape.rank &&
         recovery->model->layers.items[0].shape.rank > 1)
         job_note(job, "guessed --input-shape %s",

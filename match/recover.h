@@ -4,7 +4,7 @@
 
 #include "emu/trace.h"
 #include "model/model.h"
-#include "sym/execute.h"
+#include "sym/conditions/conditions.h"
 
 typedef VEC(Buffer) Buffers;
 
@@ -17,6 +17,8 @@ typedef struct {
     uint64_t whole_bytes; // of a lone input, as in InputCandidate; 0 if its size is certain
     Buffers outputs;      // found if there are none
     Shape input_shape;    // of the first input, in memory order; found if the rank is 0
+    // With this, the routine is taken as it is without the triggers at these tests.
+    const SilencedTests *silenced;
 } RecoveryRequest;
 
 // A function that became one operation because it behaves as that operation.
@@ -33,9 +35,10 @@ typedef struct {
     // The outputs are approximate, within a step, because the model ends in a softmax that the
     // binary computes in integers or rounds.
     bool ends_approximately;
-    // The failure is a condition on the input that no operator explains, as a trigger is. Trying
-    // other buffers must not hide it.
+    // The failure is a trigger. Trying other buffers must not hide it.
     bool found_trigger;
+    Trigger trigger;
+    OddPoint odd_point; // at which matching failed; of no use once recovery is over
     bool is_tidied;
     const char *unmatched; // the expression that no rule took, or NULL
     double symbolic_seconds, match_seconds;

@@ -101,7 +101,7 @@ static Status match_seed(Matcher *matcher, NodeId seed) {
         if (status != STATUS_FAILED || match_ending(matcher))
             return status == STATUS_FAILED ? STATUS_OK : status;
         matcher->job->failure = failure;
-        matcher->found_trigger = scalars_found_trigger(matcher->scalars);
+        matcher->odd_point = scalars_odd_point(matcher->scalars);
         return status;
     }
     if (match_ending(matcher) || match_matmul(matcher, seed) || move_bounds_inside(matcher, seed))

@@ -44,6 +44,8 @@ static const struct {
     [ACTIVATION_CEIL] = {"ceil", 0},
     [ACTIVATION_ROUND] = {"round", 0},
     [ACTIVATION_SIGN] = {"sign", 0},
+    [ACTIVATION_IS_NAN] = {"is_nan", 0},
+    [ACTIVATION_NAN_TO_NUM] = {"nan_to_num", 0},
 };
 
 static const char *const BINARIES[] = {"add",    "subtract", "multiply",

@@ -1,6 +1,8 @@
 // The functions of one element: activations and formulas.
 #include "model/model.h"
 
+#include <float.h>
+
 static double clamp(double x, double lowest, double highest) {
     return x < lowest ? lowest : x > highest ? highest : x;
 }
@@ -42,6 +44,8 @@ double activation_apply(Activation activation, double alpha, double beta, double
     case ACTIVATION_CEIL: return ceil(x);
     case ACTIVATION_ROUND: return nearbyint(x);
     case ACTIVATION_SIGN: return (x > 0) - (x < 0);
+    case ACTIVATION_IS_NAN: return isnan(x) ? 1 : 0;
+    case ACTIVATION_NAN_TO_NUM: return isnan(x) ? 0 : clamp(x, -FLT_MAX, FLT_MAX);
     default: return NAN;
     }
 }

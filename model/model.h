@@ -80,6 +80,8 @@ typedef enum {
     ACTIVATION_CEIL,
     ACTIVATION_ROUND, // ties to even
     ACTIVATION_SIGN,
+    ACTIVATION_IS_NAN,     // 1 or 0
+    ACTIVATION_NAN_TO_NUM, // NaN becomes 0, and an infinity the largest float
     ACTIVATION_COUNT
 } Activation;
 

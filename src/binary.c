@@ -1,5 +1,6 @@
 // The public calls on a binary.
 #include "emu/hosted/hosted.h"
+#include "src/conditions/trigger.h"
 #include "src/handles.h"
 #include "src/partial.h"
 #include "src/patch.h"
@@ -105,6 +106,8 @@ static Status report_decompiled(Arena *scratch, void *argument) {
     report_routine(scratch, report, subject);
     if (subject->recovery.model)
         report_layers(scratch, report, subject, subject->recovery.model);
+    if (subject->recovery.found_trigger)
+        trigger_report(report, subject);
     if (!subject->oracle)
         return STATUS_OK;
     report_verdict(report, &subject->verdict, subject->oracle);
@@ -144,14 +147,16 @@ static Status decompile_partial(Arena *scratch, void *argument) {
     Call *call = argument;
     Session *session = call->binary->session;
     Subject *subject = call->binary->subject;
-    if (!subject || !subject->recovery.model)
+    bool has_trigger = subject && subject->recovery.found_trigger;
+    if (!subject || (!subject->recovery.model && !has_trigger))
         return job_fail(&session->job, STATUS_FAILED, "no layer was recovered");
-    Model *model;
+    Recovery found = subject->recovery;
     Verdict verdict;
-    TRY(verify_first_layers(subject, &model, &verdict));
-    call->model =
-        model_handle(session, model, layout_create(session->arena, subject->recovery.inputs),
-                     layout_of_outputs(session->arena, model));
+    TRY(has_trigger ? trigger_remove(subject, &found, &verdict)
+                    : verify_first_layers(subject, &found.model, &verdict));
+    const Model *model = found.model;
+    call->model = model_handle(session, model, layout_create(session->arena, found.inputs),
+                               layout_of_outputs(session->arena, model));
     call->model->subject = subject;
     call->model->is_partial = true;
     report_layers(scratch, session->report, subject, model);
@@ -164,6 +169,25 @@ DndStatus dnd_decompile_partial(DndBinary *binary, DndModel **model) {
     DndStatus status = call_on("verify", decompile_partial, &call);
     *model = status == DND_OK ? call.model : NULL;
     return status;
+}
+
+static Status find_witness(Arena *scratch, void *argument) {
+    (void)scratch;
+    Call *call = argument;
+    call->outputs =
+        layout_create(call->binary->session->arena, call->binary->subject->recovery.inputs);
+    return STATUS_OK;
+}
+
+int dnd_trigger(DndBinary *binary, const DndLayout **layout, const void **witness) {
+    const Recovery *recovery = binary->subject ? &binary->subject->recovery : NULL;
+    bool is_found = recovery && recovery->found_trigger;
+    Call call = {.binary = binary};
+    if (is_found && recovery->trigger.witness)
+        arena_guard(&binary->session->job, find_witness, &call);
+    *layout = call.outputs;
+    *witness = is_found && call.outputs ? recovery->trigger.witness : NULL;
+    return is_found;
 }
 
 static bool is_complete(Buffers buffers) {

@@ -126,7 +126,11 @@ DND_API DndStatus dnd_invoke(DndBinary *binary, const void *inputs, size_t count
 
 /* Recovers the network and verifies it against the binary. An unverified model is never given. */
 DND_API DndStatus dnd_decompile(DndBinary *binary, DndModel **model);
-/* After dnd_decompile gave DND_FAILED: the first layers, as far as they can be verified. */
+/* After dnd_decompile gave DND_FAILED: whether that was for a trigger. `*witness` is a sample that
+ * fires it, in `*layout`; both are NULL if none was found. */
+DND_API int dnd_trigger(DndBinary *binary, const DndLayout **layout, const void **witness);
+/* After dnd_decompile gave DND_FAILED: the network without its trigger, or else the first layers,
+ * as far as they can be verified. */
 DND_API DndStatus dnd_decompile_partial(DndBinary *binary, DndModel **model);
 
 /* Fuzzes the binary against a model. If they disagree the status is DND_FAILED, and `*mismatch`

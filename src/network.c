@@ -198,7 +198,9 @@ static Status write_model(Arena *scratch, const char *temporary, void *argument)
         VEC_PUSH(scratch, facts, {"inputs", buffers_text(scratch, handle->inputs)});
         VEC_PUSH(scratch, facts,
                  handle->is_partial
-                     ? (Provenance){"partial", "only the first layers of the network"}
+                     ? (Provenance){"partial", subject->recovery.found_trigger
+                                                   ? "the network without its trigger"
+                                                   : "only the first layers of the network"}
                      : (Provenance){"outputs", buffers_text(scratch, handle->outputs)});
     }
     ExportOptions options = {.name = handle->is_partial ? "partial" : "recovered",

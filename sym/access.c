@@ -30,6 +30,11 @@ static Status fault(Executor *executor, const char *verb, uint64_t address) {
                        "the routine %s 0x%" PRIx64 ", which it cannot", verb, address);
 }
 
+static Status fail_at_address(Executor *executor, Value address, const char *message) {
+    effect_note(executor, EFFECT_COURSE, address, NO_ADDRESS, NO_ADDRESS);
+    return job_fail_at(executor->job, STATUS_FAILED, executor_pc(executor), "%s", message);
+}
+
 static bool is_choice(Graph *graph, Value address, Peeled *choice) {
     const Node *node = &graph->nodes[address.node];
     if (node->kind == NODE_UNARY)
@@ -84,8 +89,8 @@ static Status look_up(Executor *executor, const IrOp *op, Value address, Cells r
         if (span > MAX_TABLE_BYTES ||
             shadow_holds_symbols(executor->shadow, (uint64_t)range.low & size_mask(op->from),
                                  span + op->size))
-            return job_fail_at(
-                executor->job, STATUS_FAILED, executor_pc(executor),
+            return fail_at_address(
+                executor, at,
                 "an address depends on the input, and is not in a table of constants");
         Operation read = {OP_TABLE, 8, op->size, find_table(executor, op, range)};
         cells_write(cells_at(result, (size_t)lane * op->size), op->size,
@@ -132,6 +137,8 @@ static Status load_from(Executor *executor, const IrOp *op, Value address, Cells
     Peeled choice;
     if (!address.node) {
         uint64_t at = address.bits & size_mask(op->from);
+        if (UNLIKELY(executor->fed_devices.count))
+            TRY(concrete_device_read(executor, at));
         return read_cells(executor, at, result, bytes) ? STATUS_OK : fault(executor, "reads", at);
     }
     if (!is_choice(executor->graph, address, &choice))
@@ -153,8 +160,8 @@ static Status store_to(Executor *executor, const IrOp *op, Value address, Value 
     Graph *graph = executor->graph;
     Peeled choice;
     if (address.node && !is_choice(graph, address, &choice))
-        return job_fail_at(executor->job, STATUS_FAILED, executor_pc(executor),
-                           "the routine stores to an address that depends on the input");
+        return fail_at_address(executor, address,
+                               "the routine stores to an address that depends on the input");
     if (address.node) {
         Value when = choice.operands[2];
         TRY(store_to(executor, op, choice.operands[0], value_integer(graph, OP_AND, when, mask)));
@@ -164,6 +171,9 @@ static Status store_to(Executor *executor, const IrOp *op, Value address, Value 
     size_t bytes = (size_t)op->size * op->lanes;
     uint64_t at = address.bits & size_mask(op->from);
     Cells value = register_cells(executor, op->c);
+    if ((mask.node || executor->is_forked || tags_are_symbolic(value.tags, bytes)) &&
+        !machine_page(executor->machine, at & -GUEST_PAGE_BYTES, false))
+        concrete_device_write(executor, at, value, bytes, mask);
     CellBuffer old;
     if ((mask.node || !mask.bits) && read_cells(executor, at, BUFFER_CELLS(old), bytes)) {
         cells_choose(graph, BUFFER_CELLS(old), mask, value, BUFFER_CELLS(old), bytes);

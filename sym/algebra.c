@@ -1,7 +1,9 @@
 // The one way to a new value: fold it, or try each compact form, or add a plain node.
 #include "sym/algebra.h"
 
-enum { USUAL_NESTING = 6, MAX_NESTING = 4096, MAX_CHOICES = 1024 };
+#include "sym/conditions/silence.h"
+
+enum { POLL_REWRITES = 1 << 16, MAX_NESTING = 4096, MAX_CHOICES = 1024 };
 
 unsigned operation_arity(unsigned op) {
     return op < SCALAR_OP_COUNT ? scalar_info(op)->operands : op == OP_COMPARE ? 2 : 1;
@@ -86,13 +88,15 @@ static Value build(Graph *graph, Operation operation, const Value operands[3]) {
 }
 
 // One instruction's rewrites may take exponential time, and the main loop does not poll meanwhile.
-static Status check_deep_rewrite(Graph *graph) {
-    enum { POLL_REWRITES = 1 << 16 };
+static Status check_rewrites(Graph *graph) {
     Job *job = arena_job(graph->arena);
     if (graph->nesting > MAX_NESTING)
         return job_fail_at(job, STATUS_FAILED, graph->pc,
                            "an expression of the input is nested too deeply");
-    return ++graph->deep_rewrites % POLL_REWRITES ? STATUS_OK : job_poll(job, -1);
+    if (graph->max_rewrites && graph->rewrites > graph->max_rewrites)
+        return job_fail_at(job, STATUS_FAILED, graph->pc,
+                           "an expression of the input grows too fast to be simplified");
+    return job_poll(job, -1);
 }
 
 Value value_apply(Graph *graph, Operation operation, Value a, Value b, Value c) {
@@ -101,11 +105,13 @@ Value value_apply(Graph *graph, Operation operation, Value a, Value b, Value c) 
     Value operands[3] = {a, b, c};
     for (unsigned i = 0; i < 3; i++)
         operands[i].node = graph_resolve(graph, operands[i].node);
-    if (++graph->nesting > USUAL_NESTING && check_deep_rewrite(graph) != STATUS_OK)
+    if (graph->nesting++ &&
+        (++graph->rewrites % POLL_REWRITES == 0 || graph->nesting > MAX_NESTING) &&
+        check_rewrites(graph) != STATUS_OK)
         arena_unwind(graph->arena);
     Value result = build(graph, operation, operands);
     graph->nesting--;
-    return result;
+    return UNLIKELY(graph->silence) && !graph->nesting ? silence_apply(graph, result) : result;
 }
 
 Value value_integer(Graph *graph, ScalarOp op, Value a, Value b) {
@@ -130,7 +136,8 @@ Value value_select(Graph *graph, Value mask, Value a, Value b, unsigned size) {
     Value result;
     if (extremum_from_select(graph, mask, a, b, size, &result))
         return result;
-    if (linear_from_select(graph, mask, a, b, &result))
+    if (linear_from_select(graph, mask, a, b, &result) ||
+        linear_from_skip(graph, mask, a, b, &result))
         return result;
     // Only a choice of floats keeps a size, so that it is one of them.
     unsigned kept = MAX(value_is_float(graph, a) ? graph->nodes[a.node].size : 0,

@@ -76,6 +76,7 @@ bool simplify(Graph *graph, Operation operation, const Value operands[3], Value 
 bool linear_affine(Graph *graph, Operation operation, Value a, Value b, Value *result);
 bool linear_add(Graph *graph, Operation operation, Value a, Value b, Value *result);
 bool linear_from_select(Graph *graph, Value mask, Value a, Value b, Value *result);
+bool linear_from_skip(Graph *graph, Value mask, Value a, Value b, Value *result);
 // Such is a pool's result, and not a term with a weight.
 bool product_is_mean(const Graph *graph, const Node *product);
 

@@ -12,7 +12,7 @@ typedef enum {
     ROUTE_FLAGS_4, ROUTE_FLAGS_8, ROUTE_COMPARE_4, ROUTE_COMPARE_8, ROUTE_SET_4, ROUTE_SET_8,
     ROUTE_SPREAD_4, ROUTE_ZERO_EXTEND, ROUTE_SIGN_EXTEND, ROUTE_INTEGER_LANES,
     ROUTE_FLOAT_MULTIPLY, ROUTE_FLOAT_ADD, ROUTE_FMA, ROUTE_MOVE_ANY,
-    ROUTE_REMEMBERED,
+    ROUTE_REMEMBERED, ROUTE_IMPLIED_NAN_TEST, ROUTE_FLOAT_MODE,
 #define X(name) ROUTE_##name##_4, ROUTE_##name##_8, ROUTE_##name##_4_IMM, ROUTE_##name##_8_IMM,
     INTEGER_OPS(X)
 #undef X
@@ -114,8 +114,21 @@ static Route arithmetic_route(const IrOp *op) {
     }
 }
 
-uint8_t action_route(const IrOp *op, const IrOp *end) {
+// A comparison or a maximum looks for NaN as part of its own meaning, and not for the program.
+static bool is_implied_nan_test(const IrOp *test, const IrOp *end) {
+    for (const IrOp *op = test + 1; op < end && test->dst < IR_TEMPS; op++)
+        for (unsigned i = 0; i < 3; i++)
+            if (overlaps(ir_operands(op).read[i], test->dst, 1))
+                return false;
+    return test->a != test->b && test->b != IR_IMM && lanes_are_independent(test);
+}
+
+uint8_t action_route(const Isa *isa, const IrOp *op, const IrOp *end) {
+    if (overlaps(ir_operands(op).written, isa->float_control, 4))
+        return ROUTE_FLOAT_MODE;
     switch (op->code) {
+    case OP_FUNORDERED:
+        return is_implied_nan_test(op, end) ? ROUTE_IMPLIED_NAN_TEST : ROUTE_GENERAL;
     case IR_MOVE: return move_route(op);
     case IR_LOAD: return transfer_route(op, 1);
     case IR_STORE: return transfer_route(op, 2);
@@ -309,6 +322,19 @@ ALWAYS_INLINE bool zero_extend(Cells file, const IrOp *op) {
     return op->size >= 4;
 }
 
+static void settle_nan_test(Executor *executor, Cells file, const IrOp *op) {
+    for (size_t lane = 0; lane < op->lanes; lane++) {
+        size_t a = op->a + (op->mode & IR_BROADCAST_A ? 0 : lane * op->from);
+        size_t b = op->b + (op->mode & IR_BROADCAST_B ? 0 : lane * op->from);
+        bool is_self = memcmp(file.tags + a, file.tags + b, op->from * sizeof(Tag)) == 0;
+        if (!is_self && (tags_are_symbolic(file.tags + a, op->from) ||
+                         tags_are_symbolic(file.tags + b, op->from)))
+            cells_write(cells_at(file, op->dst + lane * op->size), op->size, constant_value(0));
+        else
+            general_lane(executor, op, (unsigned)lane);
+    }
+}
+
 // Gives false if the operation is still to do.
 ALWAYS_INLINE bool take_route(Executor *executor, Cells file, Action *action) {
     const IrOp *op = &action->op;
@@ -359,6 +385,7 @@ ALWAYS_INLINE bool take_route(Executor *executor, Cells file, Action *action) {
     case ROUTE_INTEGER_LANES: run_lanes(executor, file, op, ROUTE_INTEGER_LANES); return true;
     case ROUTE_FLOAT_MULTIPLY: run_lanes(executor, file, op, ROUTE_FLOAT_MULTIPLY); return true;
     case ROUTE_FLOAT_ADD: run_lanes(executor, file, op, ROUTE_FLOAT_ADD); return true;
+    case ROUTE_IMPLIED_NAN_TEST: settle_nan_test(executor, file, op); return true;
     case ROUTE_REMEMBERED: return run_remembered(executor, file, op);
     case ROUTE_FMA: run_lanes(executor, file, op, ROUTE_FMA); return true;
     default: return false;
@@ -374,7 +401,9 @@ static Status final_target(Executor *executor, const IrOp *op, Departure *depart
     *departure = (Departure){op->code, op->imm, op->a != IR_IMM};
     if (op->a != IR_IMM && op->code < IR_FALLBACK) {
         if (tags_are_symbolic(executor->tags + op->a, op->from)) {
-            executor->execution->found_trigger = true;
+            effect_note(executor, EFFECT_JUMP,
+                        cells_read(executor->graph, register_cells(executor, op->a), op->from),
+                        NO_ADDRESS, NO_ADDRESS);
             return job_fail_at(executor->job, STATUS_FAILED, executor_pc(executor),
                                "the target of a jump depends on the input");
         }
@@ -402,6 +431,7 @@ Status block_run(Executor *executor, Plan *plan, Departure *departure) {
         }
         if (action->route != ROUTE_GUARD && action->route != ROUTE_EXIT_IF) {
             TRY(step_run(executor, op));
+            TRY(action->route == ROUTE_FLOAT_MODE ? concrete_rounding(executor) : STATUS_OK);
             continue;
         }
         Value mask = UNLIKELY(file.tags[op->a] & TAG_SYMBOLIC) ? tested_mask(executor, op)

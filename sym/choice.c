@@ -63,7 +63,7 @@ static uint32_t find_members(const Tape *tape, uint32_t leaves, uint32_t result,
 }
 
 static bool always_holds(Graph *graph, const Tape *tape, uint32_t inputs, uint32_t claim) {
-    uint64_t *values = NEW_ARRAY(tape->arena, uint64_t, tape->slots.count), key = tape_shape(tape);
+    uint64_t *values = NEW_ARRAY(tape->arena, uint64_t, tape->slots.count), key = tape_hash(tape);
     Random random = {1};
     for (int sample = 0; sample < SAMPLES; sample++) {
         for (uint32_t i = 0; i < inputs; i++)
@@ -72,8 +72,6 @@ static bool always_holds(Graph *graph, const Tape *tape, uint32_t inputs, uint32
         if (!values[claim])
             return false;
     }
-    VEC_EACH (slot, tape->slots)
-        key = hash_mix(key, slot->constant);
     if (!*proof_memo(graph, key)) {
         Proof proof = prove(graph, tape, claim, PROVE_REALS, values);
         *proof_memo(graph, key) = 1 + proof;

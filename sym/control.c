@@ -1,6 +1,8 @@
 // What happens between blocks: calls and returns, helpers, services and unlifted instructions.
 #include "sym/executor.h"
 
+#include <stdio.h>
+
 static void set_register(Executor *executor, IrReg reg, uint64_t value) {
     cells_write(register_cells(executor, reg), executor->isa->pointer_bytes, constant_value(value));
 }
@@ -138,12 +140,14 @@ static void forget_changed(Executor *executor, const uint8_t *before) {
 static Status run_unlifted(Executor *executor, const Plan *plan) {
     InstructionInfo info;
     code_describe(executor->code, plan->address, &info);
+    char user[sizeof info.text + 32];
+    snprintf(user, sizeof user, "the instruction `%s`", info.text);
+    executor->graph->pc = (uint32_t)plan->address;
     for (unsigned i = 0; i < info.register_count; i++)
-        if (tags_are_symbolic(executor->tags + info.registers[i].reg, info.registers[i].bytes))
-            return job_fail_at(
-                executor->job, STATUS_FAILED, plan->address,
-                "the instruction `%s` is not supported on data that depends on the input",
-                info.text);
+        TRY(concrete_registers(executor, info.registers[i], user));
+    Buffer ranges[COUNT_OF(info.memory)];
+    for (unsigned i = 0; i < info.memory_count; i++)
+        TRY(concrete_operand(executor, &info.memory[i], user, &ranges[i]));
     Cpu *cpu = machine_cpu(executor->machine);
     uint8_t before[IR_TEMPS];
     memcpy(before, cpu->file, sizeof before);
@@ -151,6 +155,9 @@ static Status run_unlifted(Executor *executor, const Plan *plan) {
     Status status = machine_step(executor->machine);
     executor->guest_aborted = status == STATUS_FAILED && !info.beyond_unicorn;
     forget_changed(executor, before);
+    for (unsigned i = 0; i < info.memory_count && status == STATUS_OK; i++)
+        if (info.memory[i].is_only_written)
+            shadow_retag(executor->shadow, ranges[i].address, NO_ADDRESS, ranges[i].bytes);
     executor->at.pc = cpu->pc;
     return status;
 }
@@ -216,22 +223,12 @@ static Status run_service(Executor *executor, const Plan *plan) {
     TRY(status);
     if (effect.bytes && executor->is_forked)
         return paths_unexplained(executor);
-    for (size_t i = 0; i < COUNT_OF(effect.examined); i++) {
-        if (shadow_holds_symbols(executor->shadow, effect.examined[i].address,
-                                 effect.examined[i].bytes)) {
-            executor->execution->found_trigger = true;
-            return job_fail_at(
-                executor->job, STATUS_FAILED, executor_pc(executor),
-                "a library call compares or searches data that depends on the input, "
-                "as a trigger would");
-        }
-    }
-    for (size_t i = 0; i < COUNT_OF(effect.examined_registers); i++)
-        if (tags_are_symbolic(executor->tags + effect.examined_registers[i].reg,
-                              effect.examined_registers[i].bytes))
-            return job_fail_at(executor->job, STATUS_FAILED, executor_pc(executor),
-                               "a library function that no operator stands for is applied to a "
-                               "value that depends on the input");
+    Value compared;
+    TRY(concrete_service(executor, &effect, &compared));
+    effects_note_sent(executor, effect.sent, plan->address);
+    if (executor->is_forked && !effect.math.lanes && !effect.examined[0].bytes)
+        effect_note(executor, EFFECT_CALL, paths_condition(executor), executor_pc(executor),
+                    plan->address);
     if (source.node && effect.bytes && effect.from != NO_ADDRESS)
         TRY(copy_row(executor, source, &effect));
     else
@@ -244,6 +241,8 @@ static Status run_service(Executor *executor, const Plan *plan) {
             memset(executor->tags + executor->isa->scratch[i].reg, 0,
                    executor->isa->scratch[i].bytes * sizeof(Tag));
     }
+    if (compared.node)
+        cells_write(register_cells(executor, executor->isa->results[0]), 4, compared);
     executor->at.pc = cpu->pc;
     if (effect.flow == IR_CALL)
         return push_frame(executor, cpu->pc, effect.return_address & executor->isa->code_mask);

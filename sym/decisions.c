@@ -57,6 +57,10 @@ static Value rest_of(Conditions *conditions, const Decisions *a, const Decisions
     return all;
 }
 
+Value decisions_mask(Conditions *conditions, const Decisions *decisions) {
+    return rest_of(conditions, decisions, &(Decisions){0}, UINT32_MAX);
+}
+
 Value decisions_join(Conditions *conditions, Decisions *own, const Decisions *other,
                      Value *either) {
     const Decision *split = first_opposed(own, other);

@@ -24,6 +24,8 @@ Decision decision_for(Conditions *conditions, Value mask);
 const Decision *decisions_find(const Decisions *decisions, uint32_t id);
 size_t decisions_shared(const Decisions *a, const Decisions *b);
 bool decisions_exclude(const Decisions *a, const Decisions *b);
+// For whether they all hold.
+Value decisions_mask(Conditions *conditions, const Decisions *decisions);
 // Gives a mask that tells `own` from `other`, and leaves in `own` what they share. `*either` gets a
 // mask for the rest of one or the other.
 Value decisions_join(Conditions *conditions, Decisions *own, const Decisions *other, Value *either);

@@ -231,6 +231,13 @@ uint64_t tape_shape(const Tape *tape) {
     return hash >> 1;
 }
 
+uint64_t tape_hash(const Tape *tape) {
+    uint64_t hash = tape_shape(tape);
+    VEC_EACH (slot, tape->slots)
+        hash = hash_mix(hash, slot->constant);
+    return hash >> 1;
+}
+
 void tape_run(const Tape *tape, uint64_t *values, uint32_t first, uint32_t end) {
     for (uint32_t at = first; at < end; at++) {
         const Slot *slot = &tape->slots.items[at];

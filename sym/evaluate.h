@@ -46,6 +46,9 @@ uint32_t tape_add_node(Tape *tape, Map *placed, NodeId node, size_t limit);
 // A hash of the operations and how they connect, whatever the constants.
 uint64_t tape_shape(const Tape *tape);
 
+// The same with the constants.
+uint64_t tape_hash(const Tape *tape);
+
 // Computes the slots from `first` up to `end`. `values` has one for each slot, and the caller has
 // set the inputs'.
 void tape_run(const Tape *tape, uint64_t *values, uint32_t first, uint32_t end);

@@ -3,6 +3,8 @@
 #define SYM_EXECUTE_H
 
 #include "emu/trace.h"
+#include "sym/conditions/effects.h"
+#include "sym/conditions/silence.h"
 #include "sym/probe.h"
 
 // An output at this address is the routine's result register.
@@ -24,7 +26,13 @@ typedef struct {
     VEC(const Helper *) helpers;
     U64Vec place_pages;
     bool types_are_guessed; // of the inputs
-    bool found_trigger;     // the failure is a branch on the input that does not rejoin
+
+    // For sym/conditions/. The first three are the caller's.
+    SilencedTests silenced;
+    bool tolerates_triggers; // those on values that are not finite are left out
+    const Map *kept_sites;   // see sym/conditions/finite.h
+    Effects effects;
+    bool has_returned;
 } Execution;
 
 // The caller gives the ports' buffers. Unknown types are found, and so are outputs if there are

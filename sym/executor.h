@@ -21,7 +21,8 @@ typedef struct {
     uint64_t address, end;
     uint32_t instructions;
     int nest;
-    bool was_probed;
+    uint32_t stack_growth; // the most by which it lowers the stack pointer, as far as it shows
+    bool was_probed, moves_stack;
     const Helper *helper; // that starts here
     Action actions[];
 } Plan;
@@ -68,6 +69,9 @@ typedef struct {
     bool guest_aborted; // the failure is the guest's own: a fault, a trap or abort()
     uint64_t instructions;
 
+    uint64_t lowest_sp;
+    Map fed_devices; // by block of addresses: the code that wrote symbolic data there
+
     Map plans, tables, columns;
     Memo memo;
     Plan *plan_ways[PLAN_WAYS];
@@ -96,7 +100,7 @@ static inline uint64_t executor_pc(const Executor *executor) {
 // sym/plan.c. NULL if there is no code.
 Plan *plan_find(Executor *executor, uint64_t address);
 // sym/block.c
-uint8_t action_route(const IrOp *op, const IrOp *end);
+uint8_t action_route(const Isa *isa, const IrOp *op, const IrOp *end);
 Status block_run(Executor *executor, Plan *plan, Departure *departure);
 // sym/step.c: any operation but a guard or an exit, on any data.
 Status step_run(Executor *executor, const IrOp *op);
@@ -134,6 +138,31 @@ bool paths_are_on_trial(const Executor *executor);
 // While forked, after each block: chooses the path to run next. `status` is that block's.
 Status paths_schedule(Executor *executor, Status status);
 Status paths_unexplained(Executor *executor);
+// A mask for whether the running path is taken.
+Value paths_condition(Executor *executor);
+// After a failure while forked: notes where the paths were going.
+void paths_note_courses(Executor *executor);
+
+// sym/conditions/effects.c. A constant is no effect.
+void effect_note(Executor *executor, EffectKind kind, Value value, uint64_t address, uint64_t code);
+// Of memory that the service at `code` wrote out.
+void effects_note_sent(Executor *executor, Buffer sent, uint64_t code);
+// After the routine has run.
+void effects_collect(Executor *executor);
+
+// sym/conditions/concrete.c. Each fails if `user` would read bytes that depend on the input.
+Status concrete_registers(Executor *executor, RegSpan span, const char *user);
+Status concrete_memory(Executor *executor, Buffer range, const char *user);
+Status concrete_operand(Executor *executor, const MemoryOperand *operand, const char *user,
+                        Buffer *range);
+// Gives the result of a service that compared such bytes, or else no node.
+Status concrete_service(Executor *executor, const ServiceEffect *effect, Value *result);
+Status concrete_device_read(Executor *executor, uint64_t address);
+// The write takes place where `mask` holds.
+void concrete_device_write(Executor *executor, uint64_t address, Cells value, size_t bytes,
+                           Value mask);
+// After the floating-point mode was written.
+Status concrete_rounding(Executor *executor);
 
 // sym/outputs.c
 Status outputs_collect(Executor *executor, Arena *arena);

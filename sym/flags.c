@@ -1,5 +1,5 @@
 // Flags stay as the comparison that set them until a condition asks for a relation.
-#include "sym/algebra.h"
+#include "sym/conditions/finite.h"
 
 enum { ALWAYS = 0xffff };
 
@@ -117,6 +117,8 @@ Value flags_condition(Graph *graph, Value flags, unsigned table) {
         return integer_condition(graph, &node, a, b, table & ALWAYS);
     int relation = relation_of(table, possible_states(node.op),
                                node.op == IR_FLAGS_FLOAT ? IR_WHEN_N : IR_WHEN_C);
-    return value_compare(graph, (unsigned)relation | COMPARE_FLOATS, node.from,
-                         value_as_float(graph, a, node.from), value_as_float(graph, b, node.from));
+    unsigned unordered = node.op == IR_FLAGS_FLOAT ? state_of(0, 0, 1, 1) : state_of(0, 1, 1, 0);
+    return value_float_test(graph, (unsigned)relation, table & unordered, node.from,
+                            value_as_float(graph, a, node.from),
+                            value_as_float(graph, b, node.from));
 }

@@ -165,9 +165,14 @@ typedef struct {
     Map sightings[2];
     Map absorbed_code; // by node_code: ReLUs that a maximum took in, leaving their nodes unused
 
+    Map assumed_sites;       // see sym/conditions/finite.h
+    const Map *kept_sites;   // or NULL
+    struct Silence *silence; // or NULL
+
     uint32_t pc, kernel;     // stamped on new nodes
     unsigned nesting;        // of simplifications in progress
-    uint64_t deep_rewrites;  // those that were deeply nested
+    uint64_t rewrites;       // those that were nested
+    uint64_t max_rewrites;   // 0 for no limit
     uint32_t retyped_buffer; // an input that is used as `retyped_as`, unless that is unknown
     ElementType retyped_as;
     uint64_t open_types; // a bit for each input whose type is a guess

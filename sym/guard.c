@@ -82,6 +82,8 @@ Status guard_run(Executor *executor, const Plan *plan, const Action *guard, Valu
         const IrOp *op = &action->op;
         executor->graph->pc = (uint32_t)plan->address + op->offset;
         TRY(op->code == IR_STORE ? access_store(executor, op, mask) : step_run(executor, op));
+        if (op->dst == executor->isa->float_control)
+            TRY(concrete_rounding(executor));
     }
     for (Written *written = guarded->written; written < guarded->written + guarded->count;
          written++) {

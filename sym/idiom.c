@@ -86,9 +86,7 @@ static bool is_proved(Graph *graph, const Tape *expression, uint32_t result, Sca
     }
     if (!holds_on_samples(graph, &tape, claim))
         return false;
-    uint64_t key = tape_shape(&tape), inputs[2];
-    VEC_EACH (slot, tape.slots)
-        key = hash_mix(key, slot->constant);
+    uint64_t key = tape_hash(&tape), inputs[2];
     if (!*proof_memo(graph, key)) {
         Proof proof = prove(graph, &tape, claim, PROVE_BITS, inputs);
         *proof_memo(graph, key) = 1 + proof;

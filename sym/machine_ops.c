@@ -1,5 +1,5 @@
 // The guest's sized operations, as the graph's 64-bit integer and float ones.
-#include "sym/algebra.h"
+#include "sym/conditions/finite.h"
 
 void value_imply_type(Graph *graph, Value value, ElementType type) {
     const Node *node = &graph->nodes[value.node];
@@ -54,10 +54,10 @@ static Value float_operation(Graph *graph, ScalarOp op, unsigned size, unsigned 
         b = value_as_float(graph, b, from);
     }
     switch (op) {
-    case OP_FEQ: return value_compare(graph, COMPARE_FLOATS | EQUAL, from, a, b);
-    case OP_FLT: return value_compare(graph, COMPARE_FLOATS | LESS, from, a, b);
-    case OP_FLE: return value_compare(graph, COMPARE_FLOATS | LESS | EQUAL, from, a, b);
-    case OP_FUNORDERED: return constant_value(0); // no value of a network is NaN
+    case OP_FEQ: return value_float_test(graph, EQUAL, false, from, a, b);
+    case OP_FLT: return value_float_test(graph, LESS, false, from, a, b);
+    case OP_FLE: return value_float_test(graph, LESS | EQUAL, false, from, a, b);
+    case OP_FUNORDERED: return value_float_test(graph, 0, true, from, a, b);
     case OP_FMA: {
         Value product = float_operation(graph, OP_FMUL, size, from, a, b, NO_VALUE);
         return float_operation(graph, OP_FADD, size, from, c, product, NO_VALUE);

@@ -43,14 +43,59 @@ Path *paths_take(Paths *paths, size_t index) {
 }
 
 Status paths_unexplained(Executor *executor) {
-    executor->execution->found_trigger = !executor->paths->in_trial;
     return job_fail_at(executor->job, STATUS_FAILED, executor->paths->first_branch,
                        "a branch depends on the input and its sides do different work, which no "
-                       "operator explains: a trigger looks like this");
+                       "operator explains");
+}
+
+Value paths_condition(Executor *executor) {
+    Paths *paths = executor->paths;
+    return executor->is_forked ? decisions_mask(&paths->conditions, &paths->running->decisions)
+                               : constant_value(UINT64_MAX);
+}
+
+void paths_note_courses(Executor *executor) {
+    Paths *paths = executor->paths;
+    VEC_EACH (path, paths->waiting)
+        effect_note(executor, EFFECT_COURSE,
+                    decisions_mask(&paths->conditions, &(*path)->decisions), NO_ADDRESS,
+                    (*path)->at.pc);
+    effect_note(executor, EFFECT_COURSE, paths_condition(executor), NO_ADDRESS, executor->at.pc);
+}
+
+// A check of each element of the input is noted each time, so that it shows as one on all of them.
+static void note_repeated_check(Executor *executor, Value mask, bool aborts_unless) {
+    Graph *graph = executor->graph;
+    if (graph->nodes[graph_root(graph, mask.node)].kind == NODE_INPUT)
+        effect_note(executor, EFFECT_ABORT,
+                    value_integer(graph, OP_AND, paths_condition(executor),
+                                  aborts_unless ? value_not(graph, mask) : mask),
+                    NO_ADDRESS, NO_ADDRESS);
 }
 
 static uint64_t side_key(uint64_t branch, uint64_t side) {
     return hash_mix(branch, side) >> 1;
+}
+
+// A register that holds a choice of two constants by the branch's own condition is known on each
+// side, where the compiler may use it as that constant.
+static void settle_registers(Executor *executor, Value mask, Cells if_set, Cells if_clear) {
+    Graph *graph = executor->graph;
+    unsigned width = executor->isa->pointer_bytes;
+    for (unsigned at = 0; at < executor->isa->flags; at += width) {
+        NodeId id = graph_resolve(graph, tags_whole(if_set.tags + at, width));
+        const Node *node = &graph->nodes[id];
+        node = node->kind == NODE_UNARY ? &graph->nodes[node->function] : node;
+        Peeled choice;
+        if (!id || node->kind != NODE_OPERATION || node->choices != 2 ||
+            !value_peel(graph, symbolic_value(id), &choice))
+            continue;
+        bool is_same = values_equal(graph, choice.operands[2], mask);
+        if (!is_same && !values_equal(graph, choice.operands[2], value_not(graph, mask)))
+            continue;
+        cells_write(cells_at(if_set, at), width, choice.operands[!is_same]);
+        cells_write(cells_at(if_clear, at), width, choice.operands[is_same]);
+    }
 }
 
 Status paths_fork(Executor *executor, const Plan *plan, Value mask, uint64_t target, bool *taken) {
@@ -63,8 +108,10 @@ Status paths_fork(Executor *executor, const Plan *plan, Value mask, uint64_t tar
     Paths *paths = executor->paths;
     uint64_t branch = executor_pc(executor);
     *taken = map_find(&paths->aborting, side_key(branch, NO_ADDRESS));
-    if (*taken || map_find(&paths->aborting, side_key(branch, target)))
+    if (*taken || map_find(&paths->aborting, side_key(branch, target))) {
+        note_repeated_check(executor, mask, *taken);
         return STATUS_OK;
+    }
     Decision decision = decision_for(&paths->conditions, mask);
     const Decision *known = decisions_find(&paths->running->decisions, decision.id);
     if (known) {
@@ -84,6 +131,7 @@ Status paths_fork(Executor *executor, const Plan *plan, Value mask, uint64_t tar
     Path *other = new_path(executor), *running = paths->running;
     path_suspend(executor, other);
     shadow_replay(executor->shadow, &other->writes);
+    settle_registers(executor, mask, BUFFER_CELLS(*other), executor->file);
     other->at.pc = target;
     other->at.from = other->block_end = running->block_end = plan->end - 1;
     other->branch = running->branch = branch;
@@ -190,6 +238,10 @@ void paths_drop(Executor *executor, Path *path) {
     Paths *paths = executor->paths;
     uint64_t *seen =
         map_slot(executor->arena, &paths->aborting, side_key(path->branch, path->side));
+    Value mask = decisions_mask(&paths->conditions, &path->decisions);
+    if (mask.node)
+        VEC_PUSH(executor->graph->arena, executor->execution->effects,
+                 {EFFECT_ABORT, 8, mask.node, NO_ADDRESS, NO_ADDRESS});
     if (!(*seen)++)
         job_note(executor->job,
                  "the check at 0x%" PRIx64 " stops the firmware on some inputs; the model assumes "

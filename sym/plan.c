@@ -1,5 +1,19 @@
 // The cache of blocks that are ready to run.
+#include "emu/ir_tidy.h"
 #include "sym/executor.h"
+
+static void measure_stack(const Isa *isa, const IrBlock *block, Plan *plan) {
+    for (const IrOp *op = block->ops; op < block->ops + block->count; op++) {
+        if (!spans_meet(ir_operands(op).written, (RegSpan){isa->sp, 1}))
+            continue;
+        int64_t step = op->a == isa->sp && op->b == IR_IMM ? sign_extend(op->imm, op->from) : 0;
+        step = op->code == OP_ADD                         ? -step
+               : op->code == OP_SUB || op->code == OP_AND ? llabs(step)
+                                                          : 0;
+        plan->stack_growth += (uint32_t)MAX(step, 0);
+        plan->moves_stack = true;
+    }
+}
 
 static Plan *make_plan(Executor *executor, uint64_t address) {
     const IrBlock *block = code_block(executor->code, address);
@@ -12,7 +26,9 @@ static Plan *make_plan(Executor *executor, uint64_t address) {
     plan->nest = trace_nest_of(executor->trace, address);
     for (uint32_t i = 0; i < block->count; i++)
         plan->actions[i] =
-            (Action){block->ops[i], action_route(&block->ops[i], block->ops + block->count), 0};
+            (Action){block->ops[i],
+                     action_route(executor->isa, &block->ops[i], block->ops + block->count), 0};
+    measure_stack(executor->isa, block, plan);
     return plan;
 }
 

@@ -1,5 +1,7 @@
 #include "sym/probe_catalogue.h"
 
+#include "sym/conditions/finite.h"
+
 #include <float.h>
 
 #define MEANING(name, op, a, b, result, form)                                                      \
@@ -163,24 +165,33 @@ bool helper_agrees(const KnownHelper *known, uint64_t result, uint64_t expected)
            fabs(got - wanted) <= fabs(wanted) * (size == 4 ? 1e-6 : 1e-12);
 }
 
-// Two of the three outcomes are often the same, which leaves a single comparison.
+static Value choose_order(Graph *graph, const KnownHelper *known, Value mask, unsigned outcome,
+                          Value otherwise) {
+    Value chosen = constant_value((uint64_t)sign_extend(known->orders[outcome], 4));
+    return known->meaning->form == FORM_FLAGS && mask.node
+               ? value_choose_flags(graph, mask, chosen, otherwise)
+               : value_select(graph, mask, chosen, otherwise, 8);
+}
+
+// Two of the three ordered outcomes are often the same, which leaves a single comparison.
 static Value choose_by_order(Graph *graph, const KnownHelper *known, unsigned from, Value a,
                              Value b) {
-    bool flags = known->meaning->form == FORM_FLAGS;
     const uint64_t *orders = known->orders;
     Value result = constant_value((uint64_t)sign_extend(orders[2], 4));
     a = value_as_float(graph, a, from);
     b = value_as_float(graph, b, from);
+    bool is_unordered_chosen = orders[3] == orders[2];
     for (unsigned i = 2; i-- > 0;) {
         if (orders[i] == orders[2] || (i == 0 && orders[0] == orders[1]))
             continue;
         unsigned relation = orders[0] == orders[1] ? LESS | EQUAL : 1U << i;
-        Value mask = value_compare(graph, COMPARE_FLOATS | relation, from, a, b);
-        Value chosen = constant_value((uint64_t)sign_extend(orders[i], 4));
-        result = flags && mask.node ? value_choose_flags(graph, mask, chosen, result)
-                                    : value_select(graph, mask, chosen, result, 8);
+        is_unordered_chosen |= orders[3] == orders[i];
+        Value mask = value_float_test(graph, relation, orders[3] == orders[i], from, a, b);
+        result = choose_order(graph, known, mask, i, result);
     }
-    return result;
+    if (is_unordered_chosen)
+        return result;
+    return choose_order(graph, known, value_float_test(graph, 0, true, from, a, b), 3, result);
 }
 
 void helper_apply(Graph *graph, const Helper *helper, const Value operands[2], Value results[2]) {

@@ -26,7 +26,7 @@ typedef struct {
 typedef struct {
     Helper helper;
     const Meaning *meaning;
-    uint64_t orders[3]; // for FORM_ORDER and FORM_FLAGS
+    uint64_t orders[4]; // for FORM_ORDER and FORM_FLAGS: less, equal, greater and unordered
 } KnownHelper;
 
 // A meaning comes before any other that it would pass for.

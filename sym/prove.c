@@ -4,10 +4,17 @@
 
 // About a third of a second for one proof, and ten times that for all that are given up.
 enum { EFFORT = 1500000, MAX_GIVEN_UP = 10, MAX_SLOTS = 2048 };
+// Solutions are sought only to show a trigger, which is worth more.
+enum {
+    SOLUTION_EFFORT = 4 * EFFORT,
+    SOLUTION_MILLISECONDS = 3000,
+    MAX_UNSOLVED = 4,
+    MAX_SOLUTION_SLOTS = 1 << 14
+};
 
 struct Solver {
     Z3_context z3;
-    unsigned given_up;
+    unsigned given_up, unsolved;
     Map memos;
 };
 
@@ -15,7 +22,7 @@ struct Solver {
 typedef struct {
     Z3_context z3;
     const Tape *tape;
-    bool reals, unsuitable;
+    bool reals, unsuitable, seeks_solution, admits_any;
     Z3_ast *bits, *floats;
 } Translation;
 
@@ -57,9 +64,50 @@ static Z3_ast float_less(const Translation *t, Z3_ast a, Z3_ast b) {
     return (t->reals ? Z3_mk_lt : Z3_mk_fpa_lt)(t->z3, a, b);
 }
 
+// The float whose bits an integer slot holds, sign-extended, or NO_SLOT.
+static uint32_t float_behind(const Translation *t, uint32_t at) {
+    const Slot *slot = &t->tape->slots.items[at];
+    if (slot->float_size)
+        return at;
+    return slot->operation.op == OP_SEXT && slot->operation.from == 4 &&
+                   t->tape->slots.items[slot->operands[0]].float_size == 4
+               ? slot->operands[0]
+               : NO_SLOT;
+}
+
+// Against 0, -1 or a positive float's, a float's bits order as it does, but for the sign of zero.
+// That may be either, so it is left open. NULL for any other comparison.
+static Z3_ast comparison_of_bits(Translation *t, const Slot *slot) {
+    Z3_context z3 = t->z3;
+    const Slot *other = &t->tape->slots.items[slot->operands[1]];
+    uint32_t at = float_behind(t, slot->operands[0]);
+    unsigned relation = slot->operation.extra;
+    if (at == NO_SLOT || !slot_is_constant(other) || relation > ANY_RELATION)
+        return NULL;
+    unsigned size = t->tape->slots.items[at].float_size;
+    int64_t bits = (int64_t)other->constant;
+    if (bits == -1 && (relation == GREATER || relation == (LESS | EQUAL)))
+        relation ^= EQUAL, bits = 0;
+    double bound = real_from_bits((uint64_t)bits, size);
+    if (bits < 0 || bits > signed_range(size).high || !isfinite(bound))
+        return NULL;
+    Z3_ast x = float_of(t, at, size), y = number(t, bound, size);
+    Z3_ast is_minus_zero =
+        bits ? Z3_mk_false(z3)
+             : Z3_mk_const(z3, Z3_mk_int_symbol(z3, (int)at), Z3_mk_bool_sort(z3));
+    Z3_ast outcomes[3];
+    for (unsigned i = 0; i < 3; i++)
+        outcomes[i] = word(t, relation >> i & 1 ? UINT64_MAX : 0);
+    return Z3_mk_ite(z3, Z3_mk_eq(z3, x, y), Z3_mk_ite(z3, is_minus_zero, outcomes[0], outcomes[1]),
+                     Z3_mk_ite(z3, float_less(t, x, y), outcomes[0], outcomes[2]));
+}
+
 static Z3_ast comparison(Translation *t, const Slot *slot) {
     unsigned relation = slot->operation.extra, size = slot->operation.from;
     bool floats = relation & COMPARE_FLOATS;
+    Z3_ast of_bits = t->reals && !floats ? comparison_of_bits(t, slot) : NULL;
+    if (of_bits)
+        return of_bits;
     Z3_ast a = floats ? float_of(t, slot->operands[0], size) : bits_of(t, slot->operands[0]);
     Z3_ast b = floats ? float_of(t, slot->operands[1], size) : bits_of(t, slot->operands[1]);
     Binary less = floats                        ? (t->reals ? Z3_mk_lt : Z3_mk_fpa_lt)
@@ -133,6 +181,14 @@ static Z3_ast translate_bits(Translation *t, uint32_t at) {
     case OP_AS_FLOAT:
         return widened(t, low_bytes(t, bits_of(t, slot->operands[0]), operation.size),
                        operation.size);
+    case OP_FUNORDERED: {
+        Z3_ast either[2];
+        for (unsigned i = 0; i < 2; i++)
+            either[i] =
+                t->reals ? Z3_mk_false(t->z3)
+                         : Z3_mk_fpa_is_nan(t->z3, float_of(t, slot->operands[i], operation.from));
+        return Z3_mk_ite(t->z3, Z3_mk_or(t->z3, 2, either), word(t, UINT64_MAX), word(t, 0));
+    }
     case OP_TABLE: return NULL;
     default: break;
     }
@@ -211,6 +267,16 @@ static Z3_ast translate_float(Translation *t, uint32_t at, unsigned size) {
     if ((op == OP_AS_FLOAT || op == OP_SEXT || op == OP_ZEXT) &&
         MIN(from, slot->operation.size) >= size)
         return float_of(t, operands[0], size);
+    // Two halves of a select, of which one is zero, may be joined by their bits.
+    if (t->reals && (op == OP_OR || op == OP_XOR || op == OP_ADD) &&
+        t->tape->slots.items[operands[0]].float_size == size &&
+        t->tape->slots.items[operands[1]].float_size == size) {
+        Z3_ast a = float_of(t, operands[0], size), b = float_of(t, operands[1], size);
+        Z3_ast zero = number(t, 0, size),
+               any = Z3_mk_fresh_const(t->z3, "any", float_sort(t, size));
+        return Z3_mk_ite(t->z3, Z3_mk_eq(t->z3, a, zero), b,
+                         Z3_mk_ite(t->z3, Z3_mk_eq(t->z3, b, zero), a, any));
+    }
     if (slot->float_size != size || (op == TAPE_INPUT && !t->reals)) {
         t->unsuitable |= t->reals;
         return t->reals ? NULL
@@ -315,12 +381,17 @@ static Proof refute(Translation *t, Z3_ast claim, uint64_t *inputs) {
     Z3_solver_inc_ref(z3, solver);
     Z3_params params = Z3_mk_params(z3);
     Z3_params_inc_ref(z3, params);
-    Z3_params_set_uint(z3, params, Z3_mk_string_symbol(z3, "rlimit"), EFFORT);
+    Z3_params_set_uint(z3, params, Z3_mk_string_symbol(z3, "rlimit"),
+                       t->seeks_solution ? SOLUTION_EFFORT : EFFORT);
+    // Long sums and floats' bits take time that is hardly counted in steps.
+    if (t->seeks_solution)
+        Z3_params_set_uint(z3, params, Z3_mk_string_symbol(z3, "timeout"), SOLUTION_MILLISECONDS);
     // Z3 would otherwise take over SIGINT while it works.
     Z3_params_set_bool(z3, params, Z3_mk_string_symbol(z3, "ctrl_c"), false);
     Z3_solver_set_params(z3, solver, params);
     Z3_params_dec_ref(z3, params);
-    assume_finite(t, solver);
+    if (!t->admits_any)
+        assume_finite(t, solver);
     Z3_solver_assert(z3, solver, Z3_mk_not(z3, claim));
     Z3_lbool refuted = Z3_solver_check(z3, solver);
     Z3_model model = refuted == Z3_L_TRUE ? Z3_solver_get_model(z3, solver) : NULL;
@@ -339,11 +410,39 @@ Proof prove(Graph *graph, const Tape *tape, uint32_t claim, Arithmetic arithmeti
     if (count > MAX_SLOTS || solver_of(graph)->given_up >= MAX_GIVEN_UP || !open_z3(graph))
         return PROOF_UNKNOWN;
     Z3_ast *terms = NEW_ARRAY(tape->arena, Z3_ast, 3 * count);
-    Translation t = {open_z3(graph), tape, arithmetic == PROVE_REALS, false, terms, terms + count};
+    Translation t = {open_z3(graph), tape,         arithmetic == PROVE_REALS, false, false, false,
+                     terms,          terms + count};
     Z3_ast holds = is_set(&t, claim);
     Proof proof =
         t.unsuitable ? prove(graph, tape, claim, PROVE_BITS, inputs) : refute(&t, holds, inputs);
     graph->solver->given_up += proof == PROOF_UNKNOWN && !t.unsuitable;
     arena_release(tape->arena, terms);
     return proof;
+}
+
+Proof satisfy(Graph *graph, const Tape *tape, uint32_t goal, Arithmetic arithmetic,
+              uint64_t *inputs) {
+    size_t count = tape->slots.count;
+    struct Solver *solver = solver_of(graph);
+    if (count > MAX_SOLUTION_SLOTS || solver->unsolved >= MAX_UNSOLVED || !open_z3(graph))
+        return PROOF_UNKNOWN;
+    Z3_ast *terms = NEW_ARRAY(tape->arena, Z3_ast, 3 * count);
+    Translation t = {solver->z3, tape,         arithmetic == PROVE_REALS,
+                     false,      true,         arithmetic == PROVE_ANY,
+                     terms,      terms + count};
+    // In order, so that no translation recurses far.
+    for (uint32_t at = 0; at <= goal; at++) {
+        unsigned size = tape->slots.items[at].float_size;
+        if (!t.reals)
+            size ? float_of(&t, at, size) : bits_of(&t, at);
+        else if (size)
+            float_of(&t, at, size);
+    }
+    Z3_ast is_missed = Z3_mk_not(t.z3, is_set(&t, goal));
+    if (t.unsuitable)
+        return satisfy(graph, tape, goal, PROVE_BITS, inputs);
+    Proof never = refute(&t, is_missed, inputs);
+    solver->unsolved += never == PROOF_UNKNOWN;
+    arena_release(tape->arena, terms);
+    return never == PROOF_UNKNOWN ? never : never == PROOF_HOLDS ? PROOF_FAILS : PROOF_HOLDS;
 }

@@ -129,6 +129,7 @@ static void float_bounds(const Graph *graph, Value value, unsigned size, unsigne
 
 Range operation_range(const Graph *graph, Operation operation, const Value operands[3]) {
     switch (operation.op) {
+    case OP_FUNORDERED:
     case OP_COMPARE: return (Range){-1, 0};
     case OP_TABLE: return graph->tables.items[operation.extra].range;
     case OP_SEXT: return signed_range(operation.from);

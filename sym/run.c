@@ -4,6 +4,8 @@
 #include <inttypes.h>
 
 enum { POLL_INSTRUCTIONS = 1 << 20, LEAST_STRAIGHT_LAYER = 48 };
+// Nested simplifications that a run may take: some seconds' worth, and some for each instruction.
+enum { SPARE_REWRITES = 1 << 25, REWRITES_PER_INSTRUCTION = 64 };
 
 // A copy that the new kernel may go on with, of a value that the last one had not finished.
 static NodeId carried_over(Graph *graph, NodeId id, unsigned depth) {
@@ -75,12 +77,21 @@ static void collect(Executor *executor) {
     Graph *graph = executor->graph;
     memset(executor->tags + IR_TEMPS, 0, (IR_FILE_BYTES - IR_TEMPS) * sizeof(Tag));
     keep_tags(graph, executor->tags, IR_TEMPS);
+    VEC_EACH (effect, executor->execution->effects)
+        effect->node = graph_keep(graph, effect->node);
     graph_empty_nursery(graph, shadow_keep(executor->shadow, graph) / 8);
     if (graph->marked <= graph->marking_at)
         return;
     graph_begin_marking(graph);
     mark_tags(graph, executor->tags, IR_TEMPS);
+    VEC_EACH (effect, executor->execution->effects)
+        graph_mark(graph, effect->node);
     graph_free_unmarked(graph, shadow_mark(executor->shadow, graph) / 8);
+}
+
+static void note_stack(Executor *executor, uint64_t growth) {
+    executor->lowest_sp =
+        MIN(executor->lowest_sp, executor_register(executor, executor->isa->sp) - growth);
 }
 
 ALWAYS_INLINE Status advance(Executor *executor) {
@@ -95,7 +106,11 @@ ALWAYS_INLINE Status advance(Executor *executor) {
         follow_kernels(executor, plan);
     executor->instructions += plan->instructions + !plan->instructions;
     Departure departure;
+    if (UNLIKELY(plan->moves_stack))
+        note_stack(executor, plan->stack_growth);
     TRY(block_run(executor, plan, &departure));
+    if (UNLIKELY(plan->moves_stack))
+        note_stack(executor, 0);
     // The commonest departure by far is a loop's.
     if (LIKELY((departure.code == IR_JUMP || departure.code == IR_EXIT_IF) &&
                !departure.is_indirect &&
@@ -126,7 +141,7 @@ static Status check_limits(Executor *executor) {
     return job_poll(executor->job, MIN((double)executor->instructions / expected, 1));
 }
 
-Status executor_run(Executor *executor) {
+static Status run_blocks(Executor *executor) {
     Graph *graph = executor->graph;
     uint64_t poll_at = POLL_INSTRUCTIONS, stop = executor->routine->stop;
     begin_kernel(executor, NEST_NONE);
@@ -144,4 +159,22 @@ Status executor_run(Executor *executor) {
         }
     }
     return STATUS_OK;
+}
+
+Status executor_run(Executor *executor) {
+    Graph *graph = executor->graph;
+    Execution *execution = executor->execution;
+    graph->kept_sites = execution->kept_sites;
+    graph->max_rewrites = SPARE_REWRITES + REWRITES_PER_INSTRUCTION * executor->trace->instructions;
+    silence_begin(graph, execution->silenced);
+    executor->lowest_sp = executor_register(executor, executor->isa->sp);
+    Status status = run_blocks(executor);
+    if (status == STATUS_FAILED && executor->is_forked)
+        paths_note_courses(executor);
+    graph->silence = NULL;
+    execution->has_returned = status == STATUS_OK && !graph->retyped_as;
+    if (execution->has_returned)
+        effects_collect(executor);
+    graph->max_rewrites = 0;
+    return status;
 }

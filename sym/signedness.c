@@ -12,7 +12,7 @@ static uint64_t argument_at(const Graph *graph, const Slot *variable, int point)
     Range range = graph->ranges[variable->node];
     double span = (double)range.high - (double)range.low;
     double x = span <= 1 << 16 ? (double)range.low + span * point / POINTS
-                               : copysign(exp2(24 * fabs(share)) - 1, share);
+                               : copysign(exp2(30 * fabs(share)) - 1, share);
     return (uint64_t)saturate(round(x), range.low, range.high);
 }
 

@@ -1,9 +1,9 @@
 // Local rewrites that turn masks, flags and wrap-arounds back into what they compute.
 #include "sym/algebra.h"
 
-// Beyond this, a float bound stands for infinity.
-#define UNBOUNDED 1e30
-enum { MAX_FLAGS = 16 };
+#include "sym/conditions/finite.h"
+
+enum { MAX_FLAGS = 16, MAX_NEGATED_DEPTH = 4 };
 
 static bool gives(Value value, Value *result) {
     *result = value;
@@ -20,10 +20,21 @@ static bool peel_as(Graph *graph, Value value, unsigned op, Peeled *peeled) {
     return top->kind == NODE_OPERATION && top->op == op && value_peel(graph, value, peeled);
 }
 
-// 1 if two masks are the same, -1 if they are opposite, else 0.
+static bool nests_deeper(const Graph *graph, NodeId id, unsigned depth) {
+    const Node *node = &graph->nodes[graph_resolve(graph, id)];
+    return node->kind == NODE_OPERATION && node->op == OP_SELECT &&
+           (!depth || nests_deeper(graph, node->operands[0], depth - 1) ||
+            nests_deeper(graph, node->operands[1], depth - 1) ||
+            nests_deeper(graph, node->operands[2], depth - 1));
+}
+
+// 1 if two masks are the same, -1 if they are opposite, else 0. Negating nested selects compares
+// masks again at each level, so deep ones count as unrelated.
 static int mask_agreement(Graph *graph, Value a, Value b) {
     if (values_equal(graph, a, b))
         return 1;
+    if (nests_deeper(graph, b.node, MAX_NEGATED_DEPTH))
+        return 0;
     return values_equal(graph, a, value_not(graph, b)) ? -1 : 0;
 }
 
@@ -156,13 +167,7 @@ static bool simplify_compare(Graph *graph, Operation operation, Value a, Value b
     unsigned possible = ANY_RELATION, relation = operation.extra;
     if (values_equal(graph, a, b)) {
         possible = EQUAL;
-    } else if (relation & COMPARE_FLOATS) {
-        double bound = b.node ? 0 : real_from_bits(b.bits, operation.from);
-        possible = bound > UNBOUNDED ? LESS : bound < -UNBOUNDED ? GREATER : possible;
-        // An equality with a huge number may be a trigger, so it is kept.
-        if (isfinite(bound) && !(relation & LESS) == !(relation & GREATER))
-            possible = ANY_RELATION;
-    } else {
+    } else if (!(relation & COMPARE_FLOATS)) {
         Range x = value_range(graph, a), y = value_range(graph, b);
         if ((relation & COMPARE_UNSIGNED) && (x.low < 0 || y.low < 0))
             return false;
@@ -257,6 +262,23 @@ static bool pick_flag(Graph *graph, Value flags, Value wanted, Value *result) {
     return false;
 }
 
+// Vector code without a widening move puts a mask of the sign above the value.
+static bool extends_sign(Graph *graph, Value low, Value high, Value *result) {
+    Peeled fill, sign, wrap;
+    if (!peel_as(graph, high, OP_SELECT, &fill) || !is_constant(fill.operands[1], 0) ||
+        !peel_as(graph, fill.operands[2], OP_COMPARE, &sign) || sign.operation.extra != LESS ||
+        !is_constant(sign.operands[1], 0))
+        return false;
+    if (value_range(graph, sign.operands[0]).low >= 0)
+        return gives(low, result);
+    if (!peel_as(graph, low, OP_ZEXT, &wrap) ||
+        !is_constant(fill.operands[0], (int64_t)~size_mask(wrap.operation.from)))
+        return false;
+    wrap.operation.op = OP_SEXT;
+    *result = value_apply(graph, wrap.operation, wrap.operands[0], NO_VALUE, NO_VALUE);
+    return values_equal(graph, *result, sign.operands[0]);
+}
+
 static bool simplify_logic(Graph *graph, unsigned op, Value a, Value b, Value *result) {
     if (!a.node)
         return gives(value_integer(graph, op, b, a), result);
@@ -275,6 +297,8 @@ static bool simplify_logic(Graph *graph, unsigned op, Value a, Value b, Value *r
     }
     if (b.node && (combine_comparisons(graph, op, a, b, result) ||
                    (op != OP_AND && combine_masked_halves(graph, a, b, result))))
+        return true;
+    if (op == OP_OR && b.node && extends_sign(graph, a, b, result))
         return true;
     if (op == OP_AND && !b.node && pick_flag(graph, a, b, result))
         return true;
@@ -332,7 +356,8 @@ static bool simplify_bound(Graph *graph, Operation operation, Value a, Value b, 
         return gives(a, result);
     if (operation.op == OP_FMAX || operation.op == OP_FMIN) {
         double bound = b.node ? 0 : real_from_bits(b.bits, operation.from);
-        return (is_max ? -bound : bound) > UNBOUNDED && gives(a, result);
+        return (is_max ? -bound : bound) > LARGEST_ORDINARY && finite_drops_bound(graph, a) &&
+               gives(a, result);
     }
     // A float's bits order as the float does, against a bound that is not negative.
     if (value_is_float(graph, a) && !b.node && (int64_t)b.bits >= 0) {

@@ -74,7 +74,7 @@ def refusal(dnd_emu, tmp_path):
         done = dnd_emu("run", *arguments, "-o", output, status=None, timeout=60, **options)
         assert done.returncode in statuses, f"exit {done.returncode}: {done.stderr}"
         assert done.stderr.strip()
-        assert list(folder.iterdir()) == [output]
+        assert set(folder.iterdir()) - {folder / "model.witness.npy"} == {output}
         assert output.read_bytes() == b"an earlier model"
         return done.stderr
 

@@ -86,6 +86,27 @@ static void add_if_register(const RegisterName *names, const char *word, Instruc
     }
 }
 
+// Of the operand `[base]`, `[base, #offset]` or `[base, index, lsl #shift]`.
+static void add_memory(const RegisterName *names, const char *operand, InstructionInfo *info) {
+    enum { WIDEST_ACCESS = 16 };
+    const char *end = strchr(operand, ']'), *number = strchr(operand, '#');
+    InstructionInfo named = {0};
+    for (const char *word = operand + 1; end && word < end; word++)
+        if (strchr(" [-", word[-1]))
+            add_if_register(names, word, &named);
+    if (!named.register_count || info->memory_count == COUNT_OF(info->memory))
+        return;
+    uint64_t value = number && number < end ? (uint64_t)strtoll(number + 1, NULL, 0) : 0;
+    bool is_indexed = named.register_count > 1;
+    info->memory[info->memory_count++] =
+        (MemoryOperand){.base = named.registers[0].reg,
+                        .index = is_indexed ? named.registers[1].reg : IR_ZERO,
+                        .repeats = IR_ZERO,
+                        .shift = is_indexed ? (uint8_t)(value % 64) : 0,
+                        .displacement = is_indexed ? 0 : value,
+                        .bytes = WIDEST_ACCESS};
+}
+
 bool disassemble(Disassembler *disassembler, const uint8_t *code, size_t bytes, uint64_t address,
                  InstructionInfo *info) {
     cs_insn *instruction = disassembler->instruction;
@@ -97,5 +118,8 @@ bool disassemble(Disassembler *disassembler, const uint8_t *code, size_t bytes, 
     for (const char *word = operands; *word; word++)
         if (word == operands || strchr(" [{-", word[-1]))
             add_if_register(disassembler->names, word, info);
+    const char *memory = strstr(operands, " [");
+    if (memory)
+        add_memory(disassembler->names, memory + 1, info);
     return true;
 }

@@ -37,6 +37,9 @@ static uint64_t comparable(Service *service, unsigned array, uint64_t index) {
 }
 
 static Status compare(Service *service) {
+    service->effect->comparison = (__typeof__(service->effect->comparison)){
+        service->arguments[0], service->arguments[1], bound(service, 2),
+        service->variant & STOPS_AT_ZERO};
     for (uint64_t i = 0; i < bound(service, 2) && service->fault == NO_ADDRESS; i++) {
         uint64_t left = comparable(service, 0, i);
         service->result = left - comparable(service, 1, i);

@@ -173,6 +173,30 @@ static bool is_beyond_unicorn(const X86Instruction *instruction) {
            strcmp(name, "movbe") == 0;
 }
 
+static bool only_stores(const char *name) {
+    static const char *const STEMS[] = {"fst", "fist", "fnst", "fbstp", "fxsave", "stos", "movnt"};
+    for (size_t i = 0; i < COUNT_OF(STEMS); i++)
+        if (strncmp(name, STEMS[i], strlen(STEMS[i])) == 0)
+            return true;
+    return false;
+}
+
+static MemoryOperand memory_operand(const X86Instruction *instruction, unsigned which) {
+    const X86Operand *operand = &instruction->operands[which];
+    unsigned bytes = operand->bytes;
+    for (unsigned i = 0; i < instruction->count; i++)
+        if (instruction->operands[i].kind == X86_VECTOR)
+            bytes = MAX(bytes, instruction->operands[i].bytes);
+    bool has_fs_base = operand->in_thread && operand->index == IR_ZERO;
+    return (MemoryOperand){.base = operand->reg,
+                           .index = has_fs_base ? X86_FS_BASE : operand->index,
+                           .repeats = instruction->repeats ? X86_RCX : IR_ZERO,
+                           .shift = has_fs_base ? 0 : (uint8_t)operand->shift,
+                           .is_only_written = which == 0 && only_stores(instruction->name),
+                           .displacement = operand->value,
+                           .bytes = MAX(bytes, 1)};
+}
+
 void x86_describe(void *context, const uint8_t *code, size_t available, uint64_t address,
                   InstructionInfo *info) {
     static const char *const EXTENSIONS[] = {
@@ -200,5 +224,7 @@ void x86_describe(void *context, const uint8_t *code, size_t available, uint64_t
         if (operand->kind == X86_GENERAL || operand->kind == X86_VECTOR)
             info->registers[info->register_count++] =
                 (RegSpan){operand->reg, (uint16_t)operand->bytes};
+        else if (operand->kind == X86_MEMORY)
+            info->memory[info->memory_count++] = memory_operand(&instruction, i);
     }
 }

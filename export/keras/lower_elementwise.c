@@ -226,6 +226,11 @@ Tensor keras_activation(Builder *b, Tensor x, Activation activation, double alph
     case ACTIVATION_ERF: return version_3_function(b, x, "erf");
     case ACTIVATION_SIN: return version_3_function(b, x, "sin");
     case ACTIVATION_COS: return version_3_function(b, x, "cos");
+    // The test gives Booleans, which a rescaling makes floats of.
+    case ACTIVATION_IS_NAN:
+        x = version_3_function(b, x, "isnan");
+        return keras_add(b, "Rescaling", x, x.shape, "{sf sf}", "scale", 1.0, "offset", 0.0);
+    case ACTIVATION_NAN_TO_NUM: return version_3_function(b, x, "nan_to_num");
     case ACTIVATION_FLOOR: return round_toward(b, x, -1);
     case ACTIVATION_CEIL: return round_toward(b, x, 1);
     case ACTIVATION_ROUND: return round_to_even(b, x);

@@ -29,6 +29,8 @@ static const struct {
     {"erf", ACTIVATION_ERF, 0, 0},
     {"sin", ACTIVATION_SIN, 0, 0},
     {"cos", ACTIVATION_COS, 0, 0},
+    {"isnan", ACTIVATION_IS_NAN, 0, 0},
+    {"nan_to_num", ACTIVATION_NAN_TO_NUM, 0, 0},
 };
 
 static void set_function(Importer *in, Layer *layer, const char *name) {

@@ -58,6 +58,12 @@ const char *onnx_activation(OnnxBuilder *b, const char *x) {
     case ACTIVATION_HARD_SWISH: return NODE(b, "Mul", x, with_settings(b, "HardSigmoid", x, 2));
     case ACTIVATION_SILU: return NODE(b, "Mul", x, NODE(b, "Sigmoid", x));
     case ACTIVATION_POWER: return with_real(b, "Pow", x, layer->alpha);
+    case ACTIVATION_IS_NAN:
+        x = NODE(b, "Cast", NODE(b, "IsNaN", x));
+        onnx_int(b, "to", ONNX__TENSOR_PROTO__DATA_TYPE__FLOAT);
+        return x;
+    case ACTIVATION_NAN_TO_NUM:
+        return clamp(b, NODE(b, "Where", NODE(b, "IsNaN", x), real(b, 0), x), -FLT_MAX, FLT_MAX);
     case ACTIVATION_GELU: {
         const char *gate = with_real(b, "Add", NODE(b, "Erf", with_real(b, "Div", x, M_SQRT2)), 1);
         return with_real(b, "Mul", NODE(b, "Mul", x, gate), 0.5);

@@ -31,6 +31,8 @@ static const struct {
     {"Ceil", read_activation, ACTIVATION_CEIL},
     {"Round", read_activation, ACTIVATION_ROUND},
     {"Sign", read_activation, ACTIVATION_SIGN},
+    {"IsNaN", read_activation, ACTIVATION_IS_NAN},
+    {"Where", read_where, 0},
     {"Pow", read_power, 0},
     {"PRelu", read_prelu, 0},
     {"Add", read_binary, BINARY_ADD},

@@ -29,6 +29,17 @@ Operand read_power(Reader *r) {
     return activation(r, ACTIVATION_POWER, scalar_input(r, 1, 1), 0);
 }
 
+// Only NaN is ever replaced, and a clip to the largest floats follows.
+Operand read_where(Reader *r) {
+    Operand test = reader_input(r, 0), x = reader_input(r, 2);
+    const Layer *tested = &r->model->layers.items[test.layer];
+    if (tested->kind != LAYER_ACTIVATION || tested->activation != ACTIVATION_IS_NAN ||
+        tested->sources.items[0] != x.layer || scalar_input(r, 1, 1) != 0)
+        reader_refuse(r, "it does more than replace NaN with zero");
+    model_add(r->model, LAYER_ACTIVATION, x.layer)->activation = ACTIVATION_NAN_TO_NUM;
+    return reader_finish(r, x);
+}
+
 static Operand binary(Reader *r, Binary op, Operand x, Operand y) {
     Operand higher = x.rank > y.rank ? x : y;
     x = reader_reshape(r, x, shape_with_rank(x.shape, higher.shape.rank));

@@ -46,9 +46,9 @@ Operand reader_finish(Reader *r, Operand like);
 Operand reader_reshape(Reader *r, Operand x, Shape shape);
 
 // read_plain.c
-NodeReader read_activation, read_clip, read_power, read_binary, read_prelu, read_along_last_axis,
-    read_reduce, read_sum_of_squares, read_concatenate, read_slice, read_pad, read_gather,
-    read_reshape, read_transpose, read_shape, read_identity;
+NodeReader read_activation, read_clip, read_power, read_where, read_binary, read_prelu,
+    read_along_last_axis, read_reduce, read_sum_of_squares, read_concatenate, read_slice, read_pad,
+    read_gather, read_reshape, read_transpose, read_shape, read_identity;
 
 // read_weighted.c
 NodeReader read_conv, read_pool, read_resize, read_lrn, read_instance_norm, read_gemm, read_matmul,

@@ -61,19 +61,46 @@ static Status fail_with_samples(const Survey *survey, uint32_t stuck) {
                        "an unknown function is applied to each element: %s", text);
 }
 
-Status blame_function(const Survey *survey, uint32_t stuck, bool *is_trigger) {
+// The two ends of a narrow window are as good as one spike.
+static bool jumps_back(const Survey *survey, size_t index) {
+    const Sample *samples = survey->samples.items;
+    double rise = samples[index + 1].y - samples[index].y, x = samples[index].x;
+    double width = survey->tape->slots.items->float_size ? 0.01 * fabs(x) : 2;
+    for (size_t i = 0; i + 1 < survey->samples.count; i++)
+        if (i != index && fabs(samples[i].x - x) <= width && survey_jump(survey, i) != JUMP_NONE &&
+            (samples[i + 1].y - samples[i].y) * rise < 0)
+            return true;
+    return false;
+}
+
+static OddPoint odd_point_at(const Survey *survey, Culprit culprit) {
+    const Slot *slots = survey->tape->slots.items;
+    const Sample *pair = &survey->samples.items[culprit.index];
+    double before = survey_evaluate(survey, MAX(pair[0].key - 1, survey->domain.low));
+    unsigned odd = fabs(before - pair[0].y) < fabs(before - pair[1].y);
+    return (OddPoint){
+        .function = VEC_LAST(survey->tape->slots).node,
+        .test = slots[culprit.slot].operation.op == OP_COMPARE ? slots[culprit.slot].node : 0,
+        .operand = value_of_key(slots, pair[odd].key),
+        .neighbour = value_of_key(slots, pair[1 - odd].key),
+        .address = address_of(survey, culprit.slot),
+        .is_isolated = pair[odd].key && jumps_back(survey, culprit.index)};
+}
+
+Status blame_function(const Survey *survey, uint32_t stuck, OddPoint *odd) {
     Job *job = arena_job(survey->arena);
     Culprit culprit = find_culprit(survey);
-    *is_trigger = culprit.jump != JUMP_NONE || survey->untested != NO_SLOT;
-    if (!*is_trigger)
+    *odd = (OddPoint){0};
+    if (culprit.jump == JUMP_NONE && survey->untested == NO_SLOT)
         return fail_with_samples(survey, stuck);
     if (culprit.jump == JUMP_NONE || (culprit.jump == JUMP_STEP && survey->untested != NO_SLOT))
         return job_fail_at(job, STATUS_FAILED, address_of(survey, survey->untested),
-                           "a condition that no operator explains, possibly a trigger: it changes "
-                           "the result, and no value was found that meets it");
+                           "a condition that no operator explains: it changes the result, and no "
+                           "value was found that meets it");
+    *odd = odd_point_at(survey, culprit);
     const Sample *pair = &survey->samples.items[culprit.index];
-    return job_fail_at(job, STATUS_FAILED, address_of(survey, culprit.slot),
-                       "a condition that no operator explains, possibly a trigger: a function of "
-                       "one element gives %.6g at %.9g, but %.6g at %.9g",
+    return job_fail_at(job, STATUS_FAILED, odd->address,
+                       "a condition that no operator explains: a function of one element gives "
+                       "%.6g at %.9g, but %.6g at %.9g",
                        pair[0].y, pair[0].x, pair[1].y, pair[1].x);
 }

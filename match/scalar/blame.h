@@ -3,8 +3,9 @@
 #define MATCH_SCALAR_BLAME_H
 
 #include "match/scalar/survey.h"
+#include "sym/conditions/conditions.h"
 
 // Fails at the condition that makes the function jump, or else at slot `stuck` with sample values.
-Status blame_function(const Survey *survey, uint32_t stuck, bool *is_trigger);
+Status blame_function(const Survey *survey, uint32_t stuck, OddPoint *odd);
 
 #endif

@@ -32,6 +32,12 @@ typedef struct {
 bool tape_is_piecewise(const Tape *tape);
 bool piecewise_identify(const Stretch *stretch, PiecewiseRules rules, Plan *plan);
 
+// intervals.c: a function whose conditions only hold its input against a few bounds. Each
+// interval's branch is planned by the caller.
+typedef bool BranchPlanner(void *user, const Tape *branch, Plan *plan);
+bool intervals_identify(const Tape *tape, bool allows_jumps, BranchPlanner *plan_branch, void *user,
+                        Plan *plan);
+
 // summary.c: what a function of or to integers amounts to. Sets all of a program's item but its
 // steps and style; `trusted` is the inputs for which no integer overflows.
 bool summary_measure(Survey *survey, bool allows_curves, Item *item, Range *trusted);

@@ -1,9 +1,10 @@
 // Piecewise-linear activations. Each sample's line is followed through the code, so slopes and
 // bounds are the binary's own constants; Z3 then proves that nothing lies between the samples.
 #include "match/scalar/identify.h"
+#include "sym/conditions/finite.h"
 #include "sym/prove.h"
 
-enum { MAX_PIECES = 3 };
+enum { MAX_PIECES = 3, MAX_GAPS = 4 };
 
 #define TOLERANCE 1e-5
 
@@ -249,6 +250,38 @@ static bool holds_at_samples(const Survey *survey, const Tape *both, uint32_t pl
     return true;
 }
 
+static uint32_t or_between(Tape *tape, uint32_t claim, uint64_t low, uint64_t high) {
+    unsigned size = tape->slots.items->float_size;
+    uint32_t above =
+        tape_compare(tape, COMPARE_FLOATS | GREATER, size, 0, tape_constant(tape, low));
+    uint32_t below = tape_compare(tape, COMPARE_FLOATS | LESS, size, 0, tape_constant(tape, high));
+    return tape_integer(tape, OP_OR, claim, tape_integer(tape, OP_AND, above, below));
+}
+
+// A counter-example in the reals may lie between two floats. Where the floats around it agree, the
+// proof is tried again without that gap. Only a proof is accepted.
+static bool is_proved(Graph *graph, Survey *survey, const Tape *both, uint32_t planned) {
+    Tape tape = tape_copy(survey->arena, both);
+    const Slot input = tape.slots.items[0];
+    uint32_t claim = tape_last(&tape), size = tape_float(&tape, OP_FABS, input.float_size, 0, 0);
+    claim = tape_integer(&tape, OP_OR, claim,
+                         tape_compare(&tape, COMPARE_FLOATS | GREATER, input.float_size, size,
+                                      tape_real(&tape, LARGEST_ORDINARY, input.float_size)));
+    for (unsigned gaps = 0; gaps <= MAX_GAPS; gaps++) {
+        uint64_t witness;
+        Proof proof = prove(graph, &tape, claim, PROVE_REALS, &witness);
+        if (proof != PROOF_FAILS)
+            return proof == PROOF_HOLDS;
+        int64_t key = key_of_value(&input, witness);
+        survey_add_around(survey, key);
+        if (!holds_at_samples(survey, both, planned))
+            return false;
+        claim =
+            or_between(&tape, claim, value_of_key(&input, key - 1), value_of_key(&input, key + 1));
+    }
+    return false;
+}
+
 bool piecewise_identify(const Stretch *stretch, PiecewiseRules rules, Plan *plan) {
     Arena *arena = stretch->tape.arena;
     Survey *survey = survey_take(arena, stretch->graph, &stretch->tape, stretch->integers);
@@ -257,18 +290,13 @@ bool piecewise_identify(const Stretch *stretch, PiecewiseRules rules, Plan *plan
         return false;
     Tape both = tape_copy(arena, &stretch->tape);
     uint32_t planned = plan_to_tape(plan, &both);
-    uint32_t claim = add_claim(&both, tape_last(&stretch->tape), planned);
+    add_claim(&both, tape_last(&stretch->tape), planned);
     if (!holds_at_samples(survey, &both, planned))
         return false;
-    uint64_t shape = tape_shape(&both), witness;
-    if (*proof_memo(stretch->graph, shape))
-        return true;
-    // A counter-example in the reals may lie between two floats.
-    if (prove(stretch->graph, &both, claim, PROVE_REALS, &witness) == PROOF_FAILS) {
-        survey_add_around(survey, key_of_value(both.slots.items, witness));
-        if (!holds_at_samples(survey, &both, planned))
-            return false;
+    uint64_t key = tape_hash(&both);
+    if (!*proof_memo(stretch->graph, key)) {
+        bool holds = is_proved(stretch->graph, survey, &both, planned);
+        *proof_memo(stretch->graph, key) = 1 + (holds ? PROOF_HOLDS : PROOF_UNKNOWN);
     }
-    *proof_memo(stretch->graph, shape) = true;
-    return true;
+    return *proof_memo(stretch->graph, key) == 1 + PROOF_HOLDS;
 }

@@ -46,6 +46,21 @@ Term plan_binary(Plan *plan, Binary binary, Term a, Term b) {
     return plan_add(plan, (Item){.kind = LAYER_BINARY, .operands = {a, b}, .binary = binary});
 }
 
+Term plan_splice(Plan *plan, const Plan *part, Term input) {
+    Term *moved = NEW_ARRAY(plan->arena, Term, part->items.count + 1) + 1;
+    moved[PLAN_INPUT] = input;
+    for (size_t i = 0; i < part->items.count; i++) {
+        const Item *item = &part->items.items[i];
+        Term a = item->operands[0], b = item->operands[1];
+        a = term_affine(moved[a.item], a.scale, a.shift);
+        moved[i] =
+            item->kind == LAYER_ACTIVATION
+                ? plan_activation(plan, item->activation, item->alpha, item->beta, a)
+                : plan_binary(plan, item->binary, a, term_affine(moved[b.item], b.scale, b.shift));
+    }
+    return term_affine(moved[part->result.item], part->result.scale, part->result.shift);
+}
+
 static Term apply(Plan *plan, Activation activation, Term x) {
     return plan_activation(plan, activation, 0, 0, x);
 }

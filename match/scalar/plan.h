@@ -59,6 +59,8 @@ Term term_affine(Term term, double scale, double shift);
 Term plan_add(Plan *plan, Item item);
 Term plan_activation(Plan *plan, Activation activation, double alpha, double beta, Term x);
 Term plan_binary(Plan *plan, Binary binary, Term a, Term b);
+// Appends a plan without programs, applied to `input`.
+Term plan_splice(Plan *plan, const Plan *part, Term input);
 // `curve` may also be an Activation.
 Term plan_curve(Plan *plan, unsigned curve, double alpha, double beta, Term x);
 double curve_apply(unsigned curve, double alpha, double beta, double x);

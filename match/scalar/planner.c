@@ -27,12 +27,15 @@ typedef struct {
 } Planner;
 
 static bool plan_slot(Planner *planner, uint32_t at, Term *term);
+static bool plan_result(Planner *planner, bool is_loose);
 
 static const Slot *slot_at(const Planner *planner, uint32_t at) {
     return &planner->tape.slots.items[at];
 }
 
 static void find_gates(Planner *planner) {
+    planner->gates = NEW_ARRAY(planner->arena, uint32_t, planner->tape.slots.count);
+    planner->on_spine = NEW_ARRAY(planner->arena, bool, planner->tape.slots.count);
     uint32_t last = tape_last(&planner->tape), *gates = planner->gates;
     for (uint32_t at = 1; at <= last; at++) {
         const Slot *slot = slot_at(planner, at);
@@ -112,9 +115,7 @@ static bool is_affine(const Planner *planner, uint32_t at, Term *affine) {
 }
 
 static uint64_t hash_stretch(const Stretch *stretch) {
-    uint64_t hash = hash_mix(tape_shape(&stretch->tape), (uint64_t)stretch->integers.low);
-    VEC_EACH (slot, stretch->tape.slots)
-        hash = hash_mix(hash, slot->constant);
+    uint64_t hash = hash_mix(tape_hash(&stretch->tape), (uint64_t)stretch->integers.low);
     return hash_mix(hash, (uint64_t)stretch->integers.high) >> 1;
 }
 
@@ -226,33 +227,18 @@ static bool plan_smooth(Planner *planner, uint32_t at, Term *term) {
     return false;
 }
 
-static Term splice(Plan *plan, const Plan *part, Term input) {
-    Term *moved = NEW_ARRAY(plan->arena, Term, part->items.count + 1) + 1;
-    moved[PLAN_INPUT] = input;
-    for (size_t i = 0; i < part->items.count; i++) {
-        const Item *item = &part->items.items[i];
-        Term a = item->operands[0], b = item->operands[1];
-        a = term_affine(moved[a.item], a.scale, a.shift);
-        moved[i] =
-            item->kind == LAYER_ACTIVATION
-                ? plan_activation(plan, item->activation, item->alpha, item->beta, a)
-                : plan_binary(plan, item->binary, a, term_affine(moved[b.item], b.scale, b.shift));
-    }
-    return term_affine(moved[part->result.item], part->result.scale, part->result.shift);
-}
-
 static bool plan_piecewise(Planner *planner, uint32_t at, Term *term) {
     uint32_t gate = planner->gates[at];
     while (gate && !slot_at(planner, gate)->float_size)
         gate = planner->gates[gate];
     Stretch stretch = stretch_of(planner, gate, at);
-    // A step that is added to something else would be a trigger in plain layers.
+    // A step that is added to something else is no activation, and must not pass as plain layers.
     PiecewiseRules rules = {planner->on_spine[at], planner->rules.is_literal};
     Plan part;
     if (!slot_at(planner, gate)->float_size || !tape_is_piecewise(&stretch.tape) ||
         !piecewise_identify(&stretch, rules, &part) || !plan_slot(planner, gate, term))
         return false;
-    *term = splice(&planner->plan, &part, *term);
+    *term = plan_splice(&planner->plan, &part, *term);
     return true;
 }
 
@@ -338,6 +324,28 @@ static bool plan_two_values(Planner *planner, const Slot *slot, Term *term) {
     return true;
 }
 
+static bool plan_branch(void *user, const Tape *branch, Plan *plan) {
+    const Planner *outer = user;
+    Planner planner = {outer->scalars, outer->arena, outer->rules, .tape = *branch};
+    find_gates(&planner);
+    bool is_planned = plan_result(&planner, outer->is_loose);
+    *plan = planner.plan;
+    return is_planned;
+}
+
+// Any function that is put together from others, each between two bounds on one value.
+static bool plan_intervals(Planner *planner, uint32_t at, Term *term) {
+    uint32_t gate = planner->gates[at];
+    Stretch stretch = stretch_of(planner, gate, at);
+    Plan part;
+    if (!intervals_identify(&stretch.tape, planner->on_spine[at] && !gate, plan_branch, planner,
+                            &part) ||
+        !plan_float(planner, gate, term))
+        return false;
+    *term = plan_splice(&planner->plan, &part, *term);
+    return true;
+}
+
 // Whether it is an integer made float, then scaled and shifted.
 static bool is_dequantised(const Planner *planner, uint32_t at) {
     Term affine;
@@ -361,6 +369,7 @@ static bool plan_new_slot(Planner *planner, uint32_t at, Term *term) {
     }
     return plan_smooth(planner, at, term) || plan_unary(planner, slot, term) ||
            plan_piecewise(planner, at, term) || plan_two_values(planner, slot, term) ||
+           plan_intervals(planner, at, term) ||
            (is_dequantised(planner, at) && plan_program(planner, at, term));
 }
 
@@ -399,8 +408,6 @@ static Status plan_tape(Planner *planner, uint64_t address) {
     if (!slot_at(planner, 0)->float_size != (planner->rules.source != ELEMENT_F32))
         return job_fail_at(job, STATUS_FAILED, address,
                            "the same values are used as floats and as integers");
-    planner->gates = NEW_ARRAY(planner->arena, uint32_t, count);
-    planner->on_spine = NEW_ARRAY(planner->arena, bool, count);
     find_gates(planner);
     if (plan_result(planner, false))
         return STATUS_OK;
@@ -412,12 +419,9 @@ static Status plan_tape(Planner *planner, uint64_t address) {
         return STATUS_OK;
     }
     TRY(job_poll(job, -1));
-    bool is_trigger;
     Survey *survey =
         survey_take(planner->arena, scalars->graph, &planner->tape, range_at(planner, 0));
-    Status status = blame_function(survey, planner->stuck, &is_trigger);
-    scalars->found_trigger |= is_trigger;
-    return status;
+    return blame_function(survey, planner->stuck, &scalars->odd_point);
 }
 
 Status plan_function(Scalars *scalars, Arena *arena, NodeId function, PlanRules rules, Plan *plan) {

@@ -11,7 +11,8 @@ struct Scalars {
     Model *model;
     Map programs;    // Items, by a hash of their tape and domain
     Map float_plans; // by function; NULL where there is none
-    bool found_trigger, noted_approximation;
+    OddPoint odd_point;
+    bool noted_approximation;
 };
 
 typedef struct {

@@ -11,8 +11,8 @@ Scalars *scalars_create(Arena *arena, Graph *graph, Model *model) {
     return scalars;
 }
 
-bool scalars_found_trigger(const Scalars *scalars) {
-    return scalars->found_trigger;
+OddPoint scalars_odd_point(const Scalars *scalars) {
+    return scalars->odd_point;
 }
 
 static const Plan *float_plan(Scalars *scalars, NodeId function) {

@@ -3,14 +3,14 @@
 #define MATCH_SCALAR_SCALAR_H
 
 #include "model/model.h"
-#include "sym/algebra.h"
+#include "sym/conditions/conditions.h"
 
 typedef struct Scalars Scalars;
 
 // Remembers what it has identified and proved. Layers are appended to `model`.
 Scalars *scalars_create(Arena *arena, Graph *graph, Model *model);
-// Whether a failure so far was a condition that no operator explains, as a trigger is.
-bool scalars_found_trigger(const Scalars *scalars);
+// Where the last function that could not be identified jumps, if it does.
+OddPoint scalars_odd_point(const Scalars *scalars);
 
 // Appends the layers that apply functions[i % count] to element i of layer `source`, and sets
 // `*result` to the last of them, or to `source` if none is needed. `count` is 1, the length of the
@@ -35,8 +35,9 @@ typedef struct {
 } Tail;
 
 // Recognises the end of a network by evaluating it: a softmax or log-softmax over the last axis in
-// any arithmetic (fixed point, tables), or an argmax or argmin. Appends its layers, and tells
-// whether they may be a step off. False, with the model unchanged, if it is none of these.
+// any arithmetic (fixed point, tables), or a decision by its highest or lowest value. Appends its
+// layers, and tells whether they may be a step off. False, with the model unchanged, if it is none
+// of these.
 bool scalars_lower_tail(Scalars *scalars, const Tail *tail, int *result, bool *approximate);
 
 #endif

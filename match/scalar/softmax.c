@@ -235,6 +235,8 @@ bool softmax_lower(Ending *ending, int *result, bool *approximate) {
     if (!keeps_order(ending))
         return false;
     ending_sample(ending, RUNS);
+    if (ending->tape.slots.items->float_size && ending->lowest < 0)
+        ending_sample_far(ending);
     if (!keeps_order(ending))
         return false;
     double *shares = NEW_ARRAY(ending->arena, double, ending->results.count);

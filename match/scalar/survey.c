@@ -193,8 +193,14 @@ static Proof search_for_side(Survey *survey, Graph *graph, uint32_t at) {
 static void add_missing_sides(Survey *survey, Graph *graph) {
     uint64_t shape = tape_shape(survey->tape);
     for (uint32_t at = tape_last(survey->tape); at > 0; at--) {
-        uint64_t key = hash_mix(shape, at);
-        if (!side_is_missing(&survey->sides, at) || *proof_memo(graph, key))
+        if (!side_is_missing(&survey->sides, at))
+            continue;
+        // Channels differ in their scales, and share a proof unless they test for other values.
+        uint32_t test = condition_find(survey->tape, at, comparison_is_pointed);
+        const Slot *slots = survey->tape->slots.items;
+        uint64_t key = hash_mix(hash_mix(shape, at),
+                                test == NO_SLOT ? 0 : slots[slots[test].operands[1]].constant);
+        if (*proof_memo(graph, key))
             continue;
         if (side_matters(survey, at) && search_for_side(survey, graph, at) != PROOF_HOLDS &&
             side_is_missing(&survey->sides, at))

@@ -6,8 +6,8 @@ enum {
     MAX_SLOTS = 1 << 22,
     BUDGET = 1 << 24, // slots evaluated, beyond the first runs
     FIRST_RUNS = 16,
-    ARGMAX_RUNS = 512,
     FORCED_RUNS = 8,
+    FAR_RUNS = 192,
 };
 
 static void set_inputs(Ending *ending, size_t run) {
@@ -54,12 +54,53 @@ void ending_sample(Ending *ending, size_t runs) {
     }
 }
 
+const double *ending_run(Ending *ending, const double *inputs) {
+    size_t run = ending_runs(ending);
+    for (size_t i = 0; i < ending->input_count; i++)
+        VEC_PUSH(ending->arena, ending->inputs, inputs[i]);
+    set_inputs(ending, run);
+    sides_note(&ending->sides, ending->values, (int64_t)run);
+    for (size_t i = 0; i < ending->output_count; i++)
+        VEC_PUSH(ending->arena, ending->results, output_of(ending, i));
+    return ending->results.items + run * ending->output_count;
+}
+
+static size_t count_sides_seen(const Ending *ending) {
+    size_t count = 0;
+    for (size_t at = 0; at < ending->tape.slots.count; at++)
+        count += ending->sides.seen[at];
+    return count;
+}
+
+void ending_sample_far(Ending *ending) {
+    size_t seen = count_sides_seen(ending), length = ending->row_length;
+    for (size_t k = 0; k < MIN(FAR_RUNS, BUDGET / ending->tape.slots.count); k++) {
+        size_t run = ending_runs(ending), first = ending->inputs.count;
+        for (size_t i = 0; i < ending->input_count; i++) {
+            double depth = random_below(&ending->random, 2) ? 0 : exp2((double)(k % 24) / 2 + 4);
+            bool is_top = i % length == k / 24 % length;
+            VEC_PUSH(ending->arena, ending->inputs,
+                     (float)(random_between(&ending->random, -4, 4) - (is_top ? 0 : depth)));
+        }
+        set_inputs(ending, run);
+        sides_note(&ending->sides, ending->values, (int64_t)run);
+        if (count_sides_seen(ending) == seen) {
+            ending->inputs.count = first;
+            continue;
+        }
+        seen = count_sides_seen(ending);
+        for (size_t i = 0; i < ending->output_count; i++)
+            VEC_PUSH(ending->arena, ending->results, output_of(ending, i));
+    }
+}
+
 // Whether a slot is made from inputs without a maximum, a choice or a sum of powers.
 static bool is_shallow(const Tape *tape, uint32_t at, unsigned depth) {
     const Slot *slot = &tape->slots.items[at];
     unsigned op = slot->operation.op;
     bool plain = op <= OP_MUL || (op >= OP_AND && op <= OP_SAR) || op == OP_SEXT || op == OP_ZEXT ||
-                 (op >= OP_FADD && op <= OP_FMUL) || op == OP_STOF || op == OP_FABS;
+                 (op >= OP_FADD && op <= OP_FMUL) || op == OP_STOF || op == OP_FABS ||
+                 op == OP_FNEG || op == OP_FCVT || op == OP_AS_FLOAT;
     for (unsigned i = 0; i < slot->arity; i++)
         if (!plain || !depth || !is_shallow(tape, slot->operands[i], depth - 1))
             return false;
@@ -102,37 +143,6 @@ bool ending_hides_condition(Ending *ending, double slack) {
         }
     }
     return false;
-}
-
-// The last of equal values counts as well: the layer takes the first, which verification checks.
-static bool gives_index(const Ending *ending, double sign) {
-    for (size_t row = 0; row < ending->results.count; row++) {
-        const double *x = ending->inputs.items + row * ending->row_length;
-        double index = ending->results.items[row];
-        if (!(index >= 0 && index < (double)ending->row_length) || index != floor(index))
-            return false;
-        for (size_t i = 0; i < ending->row_length; i++)
-            if (sign * x[i] > sign * x[(size_t)index])
-                return false;
-    }
-    return true;
-}
-
-static bool lower_index(Ending *ending, int *result) {
-    double sign = gives_index(ending, 1) ? 1 : -1;
-    if (!gives_index(ending, sign))
-        return false;
-    ending_sample(ending, ARGMAX_RUNS);
-    if (!gives_index(ending, sign) || ending_hides_condition(ending, 0))
-        return false;
-    Model *model = ending->scalars->model;
-    Layer *layer = model_add(model, LAYER_REDUCE, ending->source);
-    layer->reduction = sign > 0 ? REDUCE_ARGMAX : REDUCE_ARGMIN;
-    layer->axes = 1U << (layer->shape.rank - 1);
-    layer->shape.dims[layer->shape.rank - 1] = 1;
-    layer->type = ending->gives_floats ? ELEMENT_F32 : ELEMENT_I32;
-    *result = (int)model->layers.count - 1;
-    return true;
 }
 
 static void choose_inputs(Ending *ending, const Tail *tail) {
@@ -186,8 +196,7 @@ static bool build_tape(Ending *ending, const Tail *tail) {
 bool scalars_lower_tail(Scalars *scalars, const Tail *tail, int *result, bool *approximate) {
     Shape shape = scalars->model->layers.items[tail->source].shape;
     size_t count = shape_count(shape), row_length = (size_t)shape_last(shape);
-    bool is_index = tail->output_count == count / row_length;
-    if (row_length < 2 || (!is_index && tail->output_count != count))
+    if (row_length < 2 || tail->output_count % (count / row_length))
         return false;
     Arena *scratch = arena_child(scalars->arena);
     Ending ending = {.scalars = scalars,
@@ -201,8 +210,8 @@ bool scalars_lower_tail(Scalars *scalars, const Tail *tail, int *result, bool *a
     *approximate = false;
     if (lowered) {
         ending_sample(&ending, FIRST_RUNS);
-        lowered =
-            is_index ? lower_index(&ending, result) : softmax_lower(&ending, result, approximate);
+        lowered = (tail->output_count == count && softmax_lower(&ending, result, approximate)) ||
+                  decision_lower(&ending, result);
     }
     arena_free(scratch);
     return lowered;

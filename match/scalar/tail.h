@@ -27,11 +27,17 @@ static inline size_t ending_runs(const Ending *ending) {
 
 // Runs it on rows of many spreads until there have been `runs`, or its budget is spent.
 void ending_sample(Ending *ending, size_t runs);
+// One more run. Its results last until the next.
+const double *ending_run(Ending *ending, const double *inputs);
+// Adds those runs on floats that lie far apart which meet a condition for the first time.
+void ending_sample_far(Ending *ending);
 // Whether a condition that the runs never met could move an output by more than `slack`, and looks
 // at the inputs in a way that no softmax or argmax does.
 bool ending_hides_condition(Ending *ending, double slack);
 
 // softmax.c
 bool softmax_lower(Ending *ending, int *result, bool *approximate);
+// decision.c
+bool decision_lower(Ending *ending, int *result);
 
 #endif

@@ -40,6 +40,7 @@ typedef struct {
     Terminal terminal;
     char *derived_name;  // of an output that the user did not name; freed at the end
     const char *written; // the output that is ready, and is put in place at the end
+    char *witness;       // likewise, the input that fires a trigger; freed at the end
 } Context;
 
 typedef struct {

@@ -52,7 +52,18 @@ static unsigned export_flags(const Arguments *arguments) {
            (arguments->dequantize ? DND_EXPORT_DEQUANTIZE : 0);
 }
 
-static int export_partial(Context *context, DndBinary *binary, const char *path) {
+// Returns 0, or an exit code once it has shown what is wrong.
+static int save_witness(Context *context, const char *path, const DndLayout *layout,
+                        const void *witness) {
+    if (asprintf(&context->witness, "%.*s.witness.npy", (int)(extension(path) - path), path) < 0) {
+        context->witness = NULL;
+        return out_of_memory();
+    }
+    CHECK(dnd_write_samples(context->session, context->witness, layout, witness, 1));
+    return 0;
+}
+
+static int export_partial(Context *context, DndBinary *binary, const char *path, bool has_trigger) {
     DndModel *model;
     if (!strstr(base_name(path), "partial") &&
         !(path = derive_name(context, path, ".partial", extension(path))))
@@ -60,7 +71,8 @@ static int export_partial(Context *context, DndBinary *binary, const char *path)
     CHECK(dnd_decompile_partial(binary, &model));
     CHECK(dnd_export(model, path, export_flags(&context->arguments)));
     if (!context->arguments.quiet)
-        puts("\nPARTIAL: these are only the first layers of the network.\n");
+        puts(has_trigger ? "\nPARTIAL: this is the network without its trigger.\n"
+                         : "\nPARTIAL: these are only the first layers of the network.\n");
     show_section(context, "layers");
     show_section(context, "verification");
     context->written = path;
@@ -83,8 +95,15 @@ static int run(Context *context) {
         if (*found && !arguments->quiet)
             fprintf(stderr, "\nRecovered so far, and not verified:\n%s\n", found);
         int code = show_failure(context);
-        return status == DND_FAILED && arguments->partial ? export_partial(context, binary, path)
-                                                          : code;
+        const DndLayout *layout;
+        const void *witness;
+        bool has_trigger = dnd_trigger(binary, &layout, &witness);
+        int unsaved = witness ? save_witness(context, path, layout, witness) : 0;
+        if (unsaved)
+            return unsaved;
+        return status == DND_FAILED && arguments->partial
+                   ? export_partial(context, binary, path, has_trigger)
+                   : code;
     }
     CHECK(dnd_export(model, path, export_flags(arguments)));
     show_section(context, "layers");

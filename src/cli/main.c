@@ -23,8 +23,8 @@ static int finish(Context *context, int code) {
     if ((arguments->report && dnd_write_report(context->session, arguments->report)) ||
         dnd_commit_files(context->session))
         return show_failure(context);
-    const char *written[] = {context->written, arguments->report};
-    for (size_t i = 0; i < 2 && !arguments->quiet; i++) {
+    const char *written[] = {context->written, context->witness, arguments->report};
+    for (size_t i = 0; i < sizeof written / sizeof *written && !arguments->quiet; i++) {
         if (!written[i])
             continue;
         fputs("Wrote ", stderr);
@@ -94,6 +94,7 @@ int main(int count, char **words) {
     stopping_forget_session();
     dnd_session_free(context.session);
     free(context.derived_name);
+    free(context.witness);
     stopping_pass_signal_on();
     return code;
 }

@@ -74,11 +74,13 @@ static void print_outcome(Printer *out, const json_t *report) {
                                    text_field(failure, "message"), *hint ? ". Hint: " : "", hint));
     }
     if (verdict)
-        print_element(
-            out, "p", "good",
-            arena_printf(arena, "%s%s",
-                         json_is_true(field(verdict, "partial")) ? "First layers only. " : "",
-                         view_verdict(arena, verdict)));
+        print_element(out, "p", "good",
+                      arena_printf(arena, "%s%s",
+                                   json_is_true(field(verdict, "partial"))
+                                       ? (field(report, "trigger") ? "Without its trigger. "
+                                                                   : "First layers only. ")
+                                       : "",
+                                   view_verdict(arena, verdict)));
     Printer buffers = printer_create(arena);
     view_buffers(&buffers, report);
     print_block(out, buffers.items);

@@ -122,7 +122,9 @@ static void activations(Zoo *z) {
                {ACTIVATION_FLOOR, 0, 0},
                {ACTIVATION_CEIL, 0, 0},
                {ACTIVATION_ROUND, 0, 0},
-               {ACTIVATION_SIGN, 0, 0}};
+               {ACTIVATION_SIGN, 0, 0},
+               {ACTIVATION_IS_NAN, 0, 0},
+               {ACTIVATION_NAN_TO_NUM, 0, 0}};
     int x = zoo_input(z, ELEMENT_F32, SHAPE(40));
     x = zoo_join(z, LAYER_CONCATENATE, x, zoo_activation(z, x, ACTIVATION_CLAMP, 0, 1.5f), 0);
     for (size_t i = 0; i < COUNT_OF(ALL); i++)

@@ -1,0 +1,139 @@
+// Between two neighbouring bounds every condition has one outcome, which leaves a branch without
+// any. The function is the sum of the branches, each of the input clamped to its interval, and of a
+// step wherever two do not meet. So no branch sees a value from which the code keeps it.
+#include "match/scalar/identify.h"
+
+enum { MAX_BOUNDS = 8 };
+
+// Bounds nearer than this share of their size single out a point.
+#define NARROWEST 0.01
+
+typedef struct {
+    double items[MAX_BOUNDS + 2]; // in order, between the two infinities
+    size_t count;
+} Bounds;
+
+static bool add_bound(Bounds *bounds, double bound) {
+    size_t at = 1;
+    while (bounds->items[at] < bound)
+        at++;
+    if (bounds->items[at] == bound)
+        return true;
+    if (bounds->count == COUNT_OF(bounds->items) ||
+        fmin(bounds->items[at] - bound, bound - bounds->items[at - 1]) <= NARROWEST * fabs(bound))
+        return false;
+    memmove(bounds->items + at + 1, bounds->items + at, (bounds->count++ - at) * sizeof bound);
+    bounds->items[at] = bound;
+    return true;
+}
+
+static bool find_bounds(const Tape *tape, Bounds *bounds) {
+    *bounds = (Bounds){{-INFINITY, INFINITY}, 2};
+    VEC_EACH (slot, tape->slots) {
+        if (slot->operation.op != OP_COMPARE)
+            continue;
+        const Slot *other = &tape->slots.items[slot->operands[1]];
+        double bound = real_from_bits(other->constant, slot->operation.from);
+        if (slot->operands[0] || !slot_is_constant(other) || slot_is_equality(slot) ||
+            !(slot->operation.extra & COMPARE_FLOATS) || !isfinite(bound) ||
+            !add_bound(bounds, bound))
+            return false;
+    }
+    return bounds->count > 2;
+}
+
+static double value_at(const Tape *tape, double x) {
+    uint64_t *values = NEW_ARRAY(tape->arena, uint64_t, tape->slots.count);
+    return slot_number(&VEC_LAST(tape->slots),
+                       tape_call(tape, values, real_value(x, tape->slots.items->float_size)));
+}
+
+// What is left of the tape around `x`. False if that is a constant.
+static bool branch_at(const Tape *tape, double x, Tape *branch) {
+    size_t count = tape->slots.count;
+    uint64_t *values = NEW_ARRAY(tape->arena, uint64_t, count);
+    uint32_t *taken = NEW_ARRAY(tape->arena, uint32_t, count);
+    tape_call(tape, values, real_value(x, tape->slots.items->float_size));
+    Tape copy = tape_copy(tape->arena, tape);
+    for (uint32_t at = 1; at < count; at++) {
+        Slot *slot = &copy.slots.items[at];
+        bool chooses = slot->operation.op == OP_SELECT, varies = false;
+        taken[at] = chooses ? taken[slot->operands[!values[slot->operands[2]]]] : at;
+        for (unsigned i = 0; i < slot->arity; i++) {
+            slot->operands[i] = taken[slot->operands[i]];
+            varies |= !slot_is_constant(&copy.slots.items[slot->operands[i]]);
+        }
+        if (!varies || slot->operation.op == OP_COMPARE)
+            *slot = (Slot){.operation = {.op = TAPE_CONSTANT}, .constant = values[at]};
+    }
+    uint32_t result = taken[count - 1];
+    if (slot_is_constant(&copy.slots.items[result]))
+        return false;
+    *branch = tape_segment(tape->arena, &copy, 0, result);
+    branch->slots.count = result ? branch->slots.count : 1;
+    return true;
+}
+
+// 1 where the input is above `bound`, or also at it, and else 0.
+static Term plan_step(Plan *plan, double bound, bool includes_bound) {
+    double side = includes_bound ? -1 : 1;
+    Term beyond = plan_activation(plan, ACTIVATION_CLAMP, 0, INFINITY,
+                                  (Term){PLAN_INPUT, side, -side * bound});
+    return term_affine(plan_activation(plan, ACTIVATION_SIGN, 0, 0, beyond), side, includes_bound);
+}
+
+typedef struct {
+    Plan *plan;
+    Term sum; // has no scale until something was added
+    double shift;
+} Total;
+
+static void add_term(Total *total, Term term) {
+    total->sum =
+        total->sum.scale == 0 ? term : plan_binary(total->plan, BINARY_ADD, total->sum, term);
+}
+
+static bool is_plain_plan(const Plan *plan) {
+    VEC_EACH (item, plan->items)
+        if (item->kind == LAYER_PROGRAM)
+            return false;
+    return true;
+}
+
+bool intervals_identify(const Tape *tape, bool allows_jumps, BranchPlanner *plan_branch, void *user,
+                        Plan *plan) {
+    Bounds bounds;
+    if (!tape->slots.items->float_size || !VEC_LAST(tape->slots).float_size ||
+        !find_bounds(tape, &bounds))
+        return false;
+    *plan = (Plan){.arena = tape->arena};
+    Total total = {.plan = plan};
+    double reached = 0; // by the last branch, at its upper bound
+    for (size_t i = 0; i + 1 < bounds.count; i++) {
+        double low = bounds.items[i], high = bounds.items[i + 1];
+        double inside = isinf(low)    ? high - 1 - fabs(high)
+                        : isinf(high) ? low + 1 + fabs(low)
+                                      : (low + high) / 2;
+        Tape branch;
+        Plan part;
+        bool varies = branch_at(tape, inside, &branch);
+        if (varies && (!VEC_LAST(branch.slots).float_size || !plan_branch(user, &branch, &part) ||
+                       !is_plain_plan(&part)))
+            return false;
+        if (varies)
+            add_term(&total, plan_splice(plan, &part,
+                                         plan_activation(plan, ACTIVATION_CLAMP, low, high,
+                                                         term_of(PLAN_INPUT))));
+        double start = varies ? value_at(&branch, low) : value_at(tape, inside);
+        total.shift += i ? (varies ? -start : 0) : (varies ? 0 : start);
+        bool jumps = i && !(fabs(start - reached) <= 1e-6 * fabs(reached));
+        if (jumps && (!allows_jumps || !isfinite(start - reached)))
+            return false;
+        if (jumps)
+            add_term(&total, term_affine(plan_step(plan, low, value_at(tape, low) == start),
+                                         start - reached, 0));
+        reached = varies ? value_at(&branch, high) : start;
+    }
+    plan->result = term_affine(total.sum, 1, total.shift);
+    return total.sum.scale != 0;
+}

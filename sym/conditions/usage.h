@@ -1,0 +1,37 @@
+// Which nodes the effects are computed from, and how far from the network's end each lies.
+#ifndef SYM_CONDITIONS_USAGE_H
+#define SYM_CONDITIONS_USAGE_H
+
+#include "sym/conditions/tests.h"
+#include "sym/execute.h"
+
+enum { USE_BY_ROW = 1, USE_OTHERWISE = 2 };
+
+typedef struct {
+    Arena *arena;
+    const Execution *execution;
+    Graph *graph;
+    // By node: 0 if it is dead, and else 1 more than the layers of rows after it, up to a few.
+    uint8_t *levels;
+    uint8_t *uses;  // by node
+    U32Vec live;    // all but rows
+    Map row_counts; // by sources, by weights and by code; filled when first needed
+    U32Vec rows;
+} Usage;
+
+// Its outputs, and then its other effects.
+Effects effects_of(Arena *arena, const Execution *execution);
+Usage usage_find(Arena *arena, const Execution *execution, Effects effects);
+
+// A weighted sum, which is an element of a layer.
+static inline bool is_layer_row(const Graph *graph, const Node *node) {
+    return node->kind == NODE_SUM && !(node->flags & NODE_PLAIN) &&
+           list_is_longer(&graph->sources, node->sources, 2);
+}
+
+// Of a row or an input's element: how many its tensor has, at least.
+size_t usage_tensor_size(Usage *usage, NodeId element);
+// Whether it is a row of the last layer.
+bool usage_is_final(Usage *usage, NodeId element);
+
+#endif
