@@ -53,7 +53,7 @@ static bool is_exact_shift(const Climb *c, const Row *row) {
 }
 
 static int rounds_for(double deficit) {
-    return deficit > 0 ? ilogb(ceil(deficit)) + 1 : 0;
+    return deficit > 0 ? ilogb(ceil(fmin(deficit, INT32_MAX))) + 1 : 0;
 }
 
 static int count_rounds(const Climb *c, bool estimates) {
