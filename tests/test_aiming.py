@@ -258,6 +258,21 @@ int main(void) {
         classify();
 }
 """
+# The weights depend on a checksum that takes millions of instructions and stores nothing.
+LONG_CHECKSUM = """
+FUNCTION uint32_t checksum(const uint8_t *bytes, int count) {
+    uint32_t sum = 0;
+    while (count--)
+        sum += *bytes++;
+    return sum;
+}
+int main(void) {
+    if (checksum((const uint8_t *)0x08100000, 1 << 20) == 255 << 20)
+        unpack();
+    for (;;)
+        classify();
+}
+"""
 # Each with what its notes say, and how it is built.
 FIRMWARE = {
     "sensor identity": (SENSOR_IDENTITY, "returns -5, so it returns 0", {}),
@@ -275,6 +290,7 @@ FIRMWARE = {
     "priority bits": (PRIORITY_BITS, "the 3 priority bits", {}),
     "blocked task": (BLOCKED_TASK, "stuck in the call", {}),
     "Nordic sleep": (NORDIC_SLEEP, "raised while start-up waits: 17", {}),
+    "long checksum": (LONG_CHECKSUM, "", {}),
     "TrustZone": (TRUSTZONE, "", {"cpu": "m33", "extra_flags": "-mcmse"}),
 }
 

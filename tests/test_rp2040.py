@@ -149,6 +149,20 @@ static void prepare(void) {{
         y[o] = multiply(y[o], scale);
 }}
 """
+PROGRAMS_FLASH = f"""
+#define SETTING ((const float *)0x10100000)
+static void prepare(void) {{
+    static const float one = 1, two = 2;
+    void (*program)(uint32_t, const void *, int) = ROM(0x14, 'R', 'P');
+    program(0x100004, &two, 4);
+    ((void (*)(uint32_t, int, int, int))ROM(0x14, 'R', 'E'))(0x100000, 4096, 1 << 16, 0xd8);
+    if (WORD(SETTING + 1) == 0xffffffff)
+        program(0x100000, &one, 4);
+}}
+{ROUTINE} {{
+    rows(x, y, 0, WORD(SETTING) == 0x3f800000 ? 6 : 3);
+}}
+"""
 INTEGERS = np.random.default_rng(3).integers(-100, 100, (12, 6))
 DIVIDES = f"""
 static const int8_t table[12][6] = {{{", ".join(map(str, INTEGERS.ravel()))}}};
@@ -196,8 +210,8 @@ def decompile(dnd_emu, compile_c):
 
 @pytest.mark.parametrize(
     "routine",
-    [LAUNCHED_EACH_TIME, WORKER, ON_SECOND_CORE, CONVERSIONS],
-    ids=["launched each time", "worker", "on the second core", "conversions"],
+    [LAUNCHED_EACH_TIME, WORKER, ON_SECOND_CORE, CONVERSIONS, PROGRAMS_FLASH],
+    ids=["launched each time", "worker", "on the second core", "conversions", "programs flash"],
 )
 def test_whole_layer_is_recovered(decompile, tmp_path, routine):
     decompile(routine)

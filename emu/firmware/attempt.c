@@ -90,6 +90,7 @@ static void record_visit(Boot *boot, Block *block) {
     visit->in_handler = boot->devices->active;
     if (!visit->in_handler) {
         attempt->pace.loop_blocks += visit->ran_at < attempt->pace.progress.time;
+        attempt->pace.loop_loads |= block->loads_variable;
         attempt->pace.old_blocks += visit->ran_at < attempt->pace.new_code.time;
         attempt->pace.arithmetic += block->arithmetic;
     }

@@ -23,6 +23,7 @@ static void describe(const Machine *machine, Block *block) {
         block->arithmetic += instruction_is_arithmetic(&last);
         block->is_system |= instruction_is_system(&last);
         block->loads_data |= instruction_loads_data(&last);
+        block->loads_variable |= instruction_loads_data(&last) && !instruction_literal(&last);
     }
     block->calls_non_secure = trustzone_is_call(&last);
     block->ending = last.ending;

@@ -29,8 +29,10 @@ typedef struct {
     uint8_t depth;
     uint8_t task; // as in Task
     bool in_handler;
-    uint32_t went_to; // of a fork or a switch
-    Returned tested;  // of a fork: the call whose result it may test, or zeros
+    uint32_t state;    // a hash of the registers at its last review...
+    uint64_t state_at; // ...and when that was
+    uint32_t went_to;  // of a fork or a switch
+    Returned tested;   // of a fork: the call whose result it may test, or zeros
 } Visit;
 
 // A block as Unicorn runs it.
@@ -39,10 +41,10 @@ typedef struct {
     uint32_t target;                   // of a fork
     uint16_t instructions, arithmetic; // of those, products and floats
     Ending ending;
-    Equality equality; // of a fork
-    bool is_dead_end;  // it only jumps to itself
-    bool is_system;    // it does what a kernel does
-    bool loads_data;
+    Equality equality;               // of a fork
+    bool is_dead_end;                // it only jumps to itself
+    bool is_system;                  // it does what a kernel does
+    bool loads_data, loads_variable; // the latter leaves out constants
     bool calls_non_secure;
     bool holds_goal;
     bool is_seen; // by the watcher
@@ -93,6 +95,8 @@ typedef struct {
     unsigned old_blocks;  // and since the last new code
     unsigned polls;       // the reviews since the last new code that found it polling, asleep or in
                           // another task
+    bool loop_loads;      // one of the loop's blocks loads a variable
+    bool scans;           // the loop does, and its registers change by themselves
     bool is_waiting;      // as of the last review outside handlers
     bool may_be_working;  // as of the last interrupt
     uint32_t arithmetic;  // since the last review, outside handlers
@@ -108,6 +112,7 @@ typedef struct {
     uint8_t guess[EXCEPTION_COUNT]; // at the flag that each handler looks for
     unsigned last;                  // raised
     uint64_t last_time, turn_began;
+    uint64_t taken_at;    // the last exception of any kind
     unsigned misses_left; // before it is another's turn
     ExceptionSet muted, taken;
     unsigned ticks, switches;
@@ -147,7 +152,8 @@ typedef struct {
     bool is_pausing;   // for a checkpoint
     Returned returned; // the call that the previous block follows
     Trial trial;
-    unsigned unseen_arithmetic; // in or just beneath code that the watcher has not seen
+    unsigned unseen_arithmetic; // in a row, in or just beneath code that the watcher has not seen
+    uint64_t helped_at;         // when the latest remedy was last applied
     unsigned focus; // 1 more than the number of the task that the latest remedy was applied in
     uint8_t tasks;  // how many there have been, besides the first
     uint64_t first_arrival; // when the first trial began, or NEVER

@@ -66,6 +66,10 @@ static uint32_t tick_value(Devices *devices) {
     return (uint32_t)(period - 1 - ++devices->tick_reads * (period * 3 / 8 + 1) % period);
 }
 
+bool core_only_stores(uint32_t address) {
+    return address - SYSTEM_CONTROL_SPACE < GUEST_PAGE_BYTES;
+}
+
 bool core_read(Devices *devices, uint32_t address, uint32_t *value) {
     uint32_t offset = address - SYSTEM_CONTROL_SPACE;
     unsigned first;

@@ -68,6 +68,8 @@ static uint32_t next_character(DeviceRegister *reg) {
 
 static uint32_t generic_read(Devices *devices, uint32_t address) {
     DeviceRegister *reg = devices_register(devices, address);
+    if (core_only_stores(address))
+        return reg->value;
     devices->watchful_reads++;
     if (reg->data_reads)
         return next_character(reg);

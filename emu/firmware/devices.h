@@ -90,6 +90,8 @@ static inline bool devices_tick(const Devices *devices) {
     return (devices->tick_control & 3) == 3;
 }
 
+// Whether it is a register of the core that reads as it was written, unless core_read has it.
+bool core_only_stores(uint32_t address);
 // These take words, and return false for a register that needs no model of its own.
 bool core_read(Devices *devices, uint32_t address, uint32_t *value);
 bool core_write(Devices *devices, uint32_t address, uint32_t value, uint32_t mask);

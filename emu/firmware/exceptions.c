@@ -150,6 +150,7 @@ Status exception_enter(Boot *boot, unsigned number) {
         boot,
         (Frame){.function = handler, .return_address = saved.pc, .sp = *sp, .exception = number});
     set_put(&boot->attempt.interrupts.taken, number, true);
+    boot->attempt.interrupts.taken_at = boot->attempt.now;
     boot->attempt.interrupts.ticks += number == EXCEPTION_SYSTICK;
     boot->devices->flag_reads = 0;
     return STATUS_OK;

@@ -4,8 +4,8 @@
 #include "emu/firmware/search.h"
 #include "emu/formats/formats.h"
 
-// As effort, of which a second holds some 30 million.
-enum { SEARCH_EFFORT = 150000000, PATIENCE = 250000000, UNREFERENCED_PATIENCE = 5000000 };
+// As effort, of which a second holds some 50 million.
+enum { SEARCH_EFFORT = 250000000, PATIENCE = 250000000, UNREFERENCED_PATIENCE = 5000000 };
 
 // As a distance.
 enum { RANK_PER_TARGET = 2 };
@@ -125,6 +125,9 @@ Status firmware_reach(Machine *machine, const Image *image, const ReachOptions *
     if (findings.has_arrived)
         TRY(run_final(boot, findings.arrival, entry));
     bool is_called = findings.has_arrived && boot->attempt.outcome == OUTCOME_REACHED;
+    if (is_called && !findings.is_done)
+        job_note(boot->job,
+                 "the entry is reached, but does no arithmetic unaided: set-up may be missing");
     if (is_called)
         notes_report(boot);
     else

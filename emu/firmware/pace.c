@@ -23,6 +23,7 @@ enum {
     BUSY_INTERRUPT_AFTER = 1000000,
     STUCK_POLLING = 3000000,
     STUCK_THINKING = 12000000,
+    STUCK_SCANNING = 60000000,
     STUCK_COMPUTING = 30000000,
     // Without a store that differs from those before: arithmetic is then no progress.
     MAX_REPETITION = 1000000,
@@ -47,6 +48,7 @@ enum {
 static void make_progress(Attempt *attempt) {
     attempt->pace.progress = attempt_moment(attempt);
     attempt->pace.waited = attempt->pace.loop_blocks = 0;
+    attempt->pace.loop_loads = attempt->pace.scans = false;
 }
 
 static void advance(Attempt *attempt) {
@@ -105,7 +107,9 @@ static bool goes_round(Boot *boot) {
     uint64_t stale = effort - pace->advance.effort, old = effort - pace->new_code.effort;
     bool copies = pace->polls < MAIN_LOOP_POLLS && pace->old_blocks <= MAX_COPYING_BLOCKS;
     if (pace->computed - pace->computed_at_new_code < old / LEAST_COMPUTING_SHARE)
-        return stale > (pace->polls >= MAIN_LOOP_POLLS ? STUCK_POLLING : STUCK_THINKING) ||
+        return stale > (pace->polls >= MAIN_LOOP_POLLS ? STUCK_POLLING
+                        : pace->scans                  ? STUCK_SCANNING
+                                                       : STUCK_THINKING) ||
                old > (copies ? boot->patience : STUCK_RECEIVING);
     bool is_watched = boot->run.mode == RUN_WATCHED;
     unsigned phases =
@@ -124,8 +128,25 @@ static void count_phase(Attempt *attempt, bool polls, bool computes) {
     task->computes = computes || (task->computes && !polls);
 }
 
+// A small loop may also be reading through memory, as for a checksum or a key. Unlike a delay it
+// loads, and unlike a wait it goes on changing with no interrupt.
+static void look_for_scan(Boot *boot, Block *block) {
+    Attempt *attempt = &boot->attempt;
+    Pace *pace = &attempt->pace;
+    Visit *visit = &block->visit;
+    if (!pace->loop_loads || attempt->now - pace->progress.time < 2 * REVIEW_INTERVAL)
+        return;
+    uint64_t state = 0;
+    for (unsigned reg = 0; reg <= 12; reg++)
+        state = hash_mix(state, live_register(boot->machine, THUMB_R(reg)));
+    if (visit->state_at > MAX(pace->progress.time, attempt->interrupts.taken_at))
+        pace->scans = visit->state != (uint32_t)state;
+    visit->state = (uint32_t)state;
+    visit->state_at = attempt->now;
+}
+
 // Returns whether it has polled a peripheral since the last review.
-static bool account(Boot *boot, bool is_asleep) {
+static bool account(Boot *boot, Block *block, bool is_asleep) {
     Attempt *attempt = &boot->attempt;
     Pace *pace = &attempt->pace;
     const Devices *devices = boot->devices;
@@ -134,8 +155,12 @@ static bool account(Boot *boot, bool is_asleep) {
     attempt->overhead += (uint64_t)(devices->reads - pace->device_reads) * DEVICE_COST;
     uint64_t effort = attempt_moment(attempt).effort, spent = effort - pace->effort_at_review;
     if (!devices->active) {
-        pace->is_waiting =
-            reads || is_asleep || !pace->varies || pace->loop_blocks <= MAX_WAITING_BLOCKS;
+        bool is_small = pace->loop_blocks <= MAX_WAITING_BLOCKS;
+        if (reads || is_asleep || !is_small)
+            pace->scans = false;
+        else
+            look_for_scan(boot, block);
+        pace->is_waiting = reads || is_asleep || ((is_small || !pace->varies) && !pace->scans);
         pace->effort_at_variation = pace->varies ? effort : pace->effort_at_variation;
         pace->varies = false;
         pace->polls += polls || is_asleep;
@@ -147,6 +172,8 @@ static bool account(Boot *boot, bool is_asleep) {
     bool computes = pace->arithmetic >= 2 && !polls && !is_asleep && !repeats_itself;
     if (!devices->active)
         count_phase(attempt, polls || is_asleep, computes);
+    if (!pace->arithmetic && !devices->active)
+        attempt->unseen_arithmetic = 0;
     if (computes) {
         make_progress(attempt);
         pace->computed += spent;
@@ -161,7 +188,7 @@ static bool account(Boot *boot, bool is_asleep) {
 void pace_review(Boot *boot, Block *block, bool is_asleep) {
     Attempt *attempt = &boot->attempt;
     Pace *pace = &attempt->pace;
-    bool polls = account(boot, is_asleep);
+    bool polls = account(boot, block, is_asleep);
     pace->next_review = attempt->now + REVIEW_INTERVAL;
     raise_exceptions(boot, block, is_asleep, polls);
     // A final run ends where an earlier one has been.
@@ -169,7 +196,8 @@ void pace_review(Boot *boot, Block *block, bool is_asleep) {
         return;
     if (block->is_dead_end && !exception_due(boot) && !cores_other_runs(&boot->machine->cpu))
         attempt_stuck(boot, block->address, "stops in an endless loop");
-    else if (pace->waited > STUCK_WAITING || attempt->now - pace->progress.time > STUCK_AFTER)
+    else if (pace->waited > STUCK_WAITING ||
+             (attempt->now - pace->progress.time > STUCK_AFTER && !pace->scans))
         attempt_stuck(boot, block->address, "waits for ever");
     else if (goes_round(boot))
         attempt_stuck(boot, block->address, "goes round and round");

@@ -156,8 +156,9 @@ static void propose_priority_bits(Proposer *self) {
     static const uint32_t COMMON[] = {3, 2, 5};
     const Boot *boot = self->boot;
     const Attempt *attempt = &boot->attempt;
-    bool has_just_asked =
-        attempt->probed_at && attempt->pace.new_code.time - attempt->probed_at < 4096;
+    enum { CHECKING_INSTRUCTIONS = 4096 };
+    bool has_just_asked = attempt->probed_at &&
+                          attempt->pace.new_code.time - attempt->probed_at < CHECKING_INSTRUCTIONS;
     for (size_t i = 0; has_just_asked && i < COUNT_OF(COMMON); i++)
         if (!remedy_find(boot, REMEDY_PRIORITY_BITS, 0))
             propose(self, (Remedy){.kind = REMEDY_PRIORITY_BITS, .value = COMMON[i]});
@@ -233,10 +234,13 @@ static void propose_release(Proposer *self, const Suspect *suspect) {
     if (only_computes(self, suspect))
         return;
     unsigned call = kernel_call(suspect);
+    size_t count = self->proposals.count;
     if (call)
         propose_skip(self, &suspect->task->frames[call]);
     else if (!self->boot->attempt.has_failed)
         propose_exits(self, &suspect->task->frames[suspect->stuck]);
+    if (call && self->proposals.count > count)
+        VEC_LAST(self->proposals).wakes = true;
 }
 
 // From the innermost call outwards, each loses more of what the firmware meant to do.
@@ -313,6 +317,7 @@ static bool stops_everything(const Proposer *self, const Suspect *running) {
     SystemRegisters system = system_registers(self->boot->machine);
     return self->boot->attempt.has_failed || running->stuck >= running->outer ||
            (is_doomed(self, &running->task->frames[running->stuck]) && !running->task->sleeps &&
+            self->boot->attempt.interrupts.taken_at < self->since &&
             (system.primask || system.basepri));
 }
 

@@ -7,6 +7,7 @@
 // A remedy, and perhaps a result that makes it unnecessary.
 typedef struct {
     Remedy remedy, result;
+    bool wakes;     // a task, which may then keep others from running
     bool is_aimed;  // at a goal, so that any new code is progress
     unsigned doubt; // how little it says for an attempt that it runs new code
 } Proposal;

@@ -119,8 +119,10 @@ void remedy_apply(Boot *boot, const Remedy *remedy) {
     Attempt *attempt = &boot->attempt;
     attempt->due = NULL;
     attempt->overhead += REMEDY_COST;
-    if (remedy == boot->run.plan.remedies)
+    if (remedy == boot->run.plan.remedies) {
         attempt->focus = attempt->task.number + 1U;
+        attempt->helped_at = attempt->now;
+    }
     // Nothing will help the routine once the snapshot is taken.
     if (!boot->watcher && attempt->trial.exception == boot->devices->active)
         attempt->trial.depth = 0;

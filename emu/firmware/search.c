@@ -28,6 +28,7 @@ typedef struct {
     Findings *findings;
     VEC(Impasse) impasses;
     Map signatures;
+    Map failures; // a set of the remedies that have come to nothing
     unsigned last_attempt;
 } Search;
 
@@ -134,27 +135,43 @@ static Status try_plan(Search *search, Plan plan, const Checkpoint *checkpoint) 
 }
 
 // An attempt that ends so has probably been misled, whatever new code it ran. What goes wrong
-// in an interrupt is only the fault of raising it.
+// in an interrupt is only the fault of raising it, unless it had the latest remedy.
 static bool has_gone_astray(const Boot *boot) {
     const Task *task = &boot->attempt.task;
     bool is_astray = boot->attempt.has_failed;
     for (unsigned i = 1; i <= stuck_frame(boot, task); i++) {
-        if (task->frames[i].exception >= FIRST_IRQ)
+        if (task->frames[i].exception >= FIRST_IRQ &&
+            task->frames[i].since > boot->attempt.helped_at)
             return false;
         is_astray |= task->frames[i].exception;
     }
     return is_astray;
 }
 
-static void add_impasse(Search *search, unsigned cost) {
+static uint64_t remedy_key(const Remedy *remedy) {
+    return hash_mix(hash_mix(remedy->kind, remedy->site), remedy->target) >> 1;
+}
+
+// What has failed at another impasse is tried last.
+static ProposalVec make_proposals(Search *search) {
+    Arena *arena = search->boot->search_arena;
+    ProposalVec all = proposals_make(arena, search->boot), ordered = {0};
+    for (int has_failed = 0; has_failed < 2; has_failed++)
+        VEC_EACH (proposal, all)
+            if (has_failed == (map_find(&search->failures, remedy_key(&proposal->remedy)) != NULL))
+                VEC_PUSH(arena, ordered, *proposal);
+    return ordered;
+}
+
+static void add_impasse(Search *search, unsigned cost, bool is_astray) {
     Boot *boot = search->boot;
     VEC_PUSH(boot->search_arena, search->impasses,
              {.plan = boot->run.plan,
               .checkpoint = boot->run.checkpoint,
-              .proposals = proposals_make(boot->search_arena, boot),
+              .proposals = make_proposals(search),
               .blocks = boot->attempt.blocks,
               .cost = cost,
-              .fault = has_gone_astray(boot) ? COST_OF_FAULT : 0});
+              .fault = is_astray ? COST_OF_FAULT : 0});
     boot->spent += boot->graph->nodes.count * EFFORT_PER_NODE;
 }
 
@@ -181,6 +198,29 @@ static unsigned cost_of_loss(const Impasse *impasse, unsigned blocks) {
     return COST_OF_LOSING_ALL * (impasse->blocks - kept) / impasse->blocks;
 }
 
+// What came of a proposal.
+typedef struct {
+    bool is_different; // the attempt ran some new block, or is stuck somewhere new
+    bool is_progress;
+    bool is_astray;
+    unsigned loss;
+} Verdict;
+
+static Verdict judge(Search *search, const Impasse *impasse, const Proposal *proposal,
+                     size_t gain) {
+    Boot *boot = search->boot;
+    bool is_elsewhere = !(*map_slot(boot->search_arena, &search->signatures, signature(boot)))++;
+    // Holding back an interrupt only undoes what was done to the firmware.
+    bool undoes = is_elsewhere && proposal->remedy.kind == REMEDY_MUTE;
+    Verdict verdict = {
+        .is_different = gain || is_elsewhere,
+        .is_progress = undoes || gain >= (is_elsewhere || proposal->is_aimed ? 1 : NOTABLE_BLOCKS),
+        .is_astray = has_gone_astray(boot)};
+    if (!undoes && (!proposal->wakes || verdict.is_astray))
+        verdict.loss = cost_of_loss(impasse, boot->attempt.blocks);
+    return verdict;
+}
+
 static Status try_proposal(Search *search, size_t index) {
     Boot *boot = search->boot;
     Impasse *impasse = &search->impasses.items[index];
@@ -193,19 +233,17 @@ static Status try_proposal(Search *search, size_t index) {
     TRY(try_plan(search, plan, checkpoint_before(impasse->checkpoint, proposal->remedy.from)));
     if (search->findings->is_done)
         return STATUS_OK;
-    bool is_elsewhere = !(*map_slot(boot->search_arena, &search->signatures, signature(boot)))++;
-    size_t gain = boot->blocks.count - known;
-    bool has_new_code = gain >= (is_elsewhere || proposal->is_aimed ? 1 : NOTABLE_BLOCKS);
-    // Holding back an interrupt only undoes what was done to the firmware.
-    bool undoes = is_elsewhere && proposal->remedy.kind == REMEDY_MUTE;
-    unsigned loss = undoes ? 0 : cost_of_loss(impasse, boot->attempt.blocks);
-    bool is_successor = (has_new_code || undoes) && !loss && !has_gone_astray(boot);
-    unsigned cost = impasse->cost + impasse->fault / 2 + loss + proposal->doubt;
+    Verdict verdict = judge(search, impasse, proposal, boot->blocks.count - known);
+    if (verdict.is_astray || !verdict.is_different)
+        map_slot(boot->search_arena, &search->failures, remedy_key(&proposal->remedy));
+    bool succeeds = verdict.is_progress && !verdict.loss && !verdict.is_astray && !proposal->doubt;
+    impasse->penalty += succeeds ? COST_OF_SUCCESSOR : 1;
+    unsigned cost = impasse->cost + impasse->fault / 2 + verdict.loss +
+                    (verdict.is_progress ? 0 : COST_OF_NOTHING_NEW);
     if (proposal->doubt)
-        cost += (unsigned)((boot->spent - spent) / EFFORT_PER_COST);
-    impasse->penalty += is_successor && !proposal->doubt ? COST_OF_SUCCESSOR : 1;
-    if (gain || is_elsewhere)
-        add_impasse(search, cost + (has_new_code || undoes ? 0 : COST_OF_NOTHING_NEW));
+        cost += proposal->doubt + (unsigned)((boot->spent - spent) / EFFORT_PER_COST);
+    if (verdict.is_different)
+        add_impasse(search, cost, verdict.is_astray);
     return STATUS_OK;
 }
 
@@ -216,7 +254,7 @@ static Status explore(Search *search, Plan plan, uint64_t effort) {
         return STATUS_OK;
     uint64_t limit = boot->spent + effort;
     map_slot(boot->search_arena, &search->signatures, signature(boot))[0]++;
-    add_impasse(search, 0);
+    add_impasse(search, 0, has_gone_astray(boot));
     size_t index = 0;
     while (!search->findings->is_done && boot->spent < limit &&
            boot->attempts < search->last_attempt && choose(search, &index))
