@@ -3,7 +3,7 @@
 #include "emu/machine/state.h"
 
 enum { MAX_NODES = 1 << 18, MAX_NODE_BYTES = 4096, MAX_CASES = 256, CASE_REACH = 1 << 14 };
-enum { MAX_OBJECT_BYTES = 256, MAX_SEARCHED_BYTES = 32 << 20 };
+enum { MAX_OBJECT_BYTES = 256, MAX_SEARCHED_BYTES = 32 << 20, MAX_CODE_BYTES = 32 << 20 };
 
 static bool has_code(const CodeGraph *graph, uint32_t address) {
     uint32_t word = peek_bits(graph->machine, address, 4);
@@ -203,7 +203,9 @@ static void read_node(CodeGraph *graph, uint32_t index) {
         is_conditional = conditions;
         conditions = conditions ? conditions - 1 : instruction_conditions(&it);
         follow_constants(graph, &constants, &it);
-    } while (it.ending == END_NONE && next - start < MAX_NODE_BYTES);
+    } while (it.ending == END_NONE && next - start < MAX_NODE_BYTES &&
+             graph->code_bytes < MAX_CODE_BYTES);
+    graph->code_bytes += next - start;
     uint32_t target = target_of(graph, &it, &constants);
     CodeNode *node = &graph->nodes.items[index];
     node->end = next;

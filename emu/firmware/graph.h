@@ -39,9 +39,10 @@ typedef struct {
     VEC(CodeEdge) edges; // by `from`
     U32Vec incoming;     // edges, by `to`
     Map by_address;
-    Map referred; // a set of the addresses of data that words of memory hold
-    Map literals; // a set of addresses
-    size_t read;  // the nodes before this one have their edges
+    Map referred;        // a set of the addresses of data that words of memory hold
+    Map literals;        // a set of addresses
+    uint64_t code_bytes; // of all nodes
+    size_t read;         // the nodes before this one have their edges
 } CodeGraph;
 
 // Starts from the functions that words of the machine's memory point to.
