@@ -94,7 +94,7 @@ const ServiceRow RUNTIME_SERVICES[] = {
      service_constant, 0},
     {"get_nprocs get_nprocs_conf", service_constant, 1},
     {"getpagesize", service_constant, GUEST_PAGE_BYTES},
-    {"getauxval", auxiliary_value, 0},
+    {"getauxval __getauxval", auxiliary_value, 0},
     {"sysconf", configuration, 0},
     {"time", count_time, 1},
     {"clock", count_time, NANOSECONDS / 1000},

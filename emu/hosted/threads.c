@@ -62,6 +62,31 @@ static Status release_guard(Service *service) {
     return STATUS_OK;
 }
 
+enum { ATOMIC_SWAP, ATOMIC_ADD, ATOMIC_CLEAR, ATOMIC_FLIP, ATOMIC_SET, ATOMIC_COMPARE };
+
+// AArch64's helpers: (value, &place), or (expected, value, &place). The name ends in the size and
+// the ordering.
+static Status update_atomically(Service *service) {
+    const char *digit = strpbrk(service->name + strlen("__aarch64_"), "1248");
+    unsigned size = (unsigned)(*digit - '0'), index = 1 + (service->variant == ATOMIC_COMPARE);
+    uint64_t place = service->arguments[index], value = service->arguments[index - 1];
+    uint64_t old = service->result = service_load(service, place, size);
+    service_examine_range(service, place, size);
+    for (unsigned i = 0; i < index; i++)
+        service_examine_register(service, service->process->isa->arguments[i], size);
+    const uint64_t updated[] = {
+        value,       old + value, old & ~value,
+        old ^ value, old | value, old == (service->arguments[0] & size_mask(size)) ? value : old};
+    service_put(service, place, size, updated[service->variant]);
+    return STATUS_OK;
+}
+
+#define ORDERINGS(name) name "_relax " name "_acq " name "_rel " name "_acq_rel " name "_sync "
+#define ATOMIC(name)                                                                               \
+    ORDERINGS("__aarch64_" name "1")                                                               \
+    ORDERINGS("__aarch64_" name "2") ORDERINGS("__aarch64_" name "4")                              \
+        ORDERINGS("__aarch64_" name "8")
+
 const ServiceRow THREAD_SERVICES[] = {
     {"pthread_create", create_thread, 0},
     {"pthread_once", run_once, 0},
@@ -72,6 +97,12 @@ const ServiceRow THREAD_SERVICES[] = {
     {"__tls_get_addr", thread_local_address, 0},
     {"__cxa_guard_acquire", acquire_guard, 0},
     {"__cxa_guard_release", release_guard, 0},
+    {ATOMIC("swp"), update_atomically, ATOMIC_SWAP},
+    {ATOMIC("ldadd"), update_atomically, ATOMIC_ADD},
+    {ATOMIC("ldclr"), update_atomically, ATOMIC_CLEAR},
+    {ATOMIC("ldeor"), update_atomically, ATOMIC_FLIP},
+    {ATOMIC("ldset"), update_atomically, ATOMIC_SET},
+    {ATOMIC("cas"), update_atomically, ATOMIC_COMPARE},
     {"pthread_join pthread_detach pthread_attr_init pthread_attr_destroy pthread_attr_setstacksize "
      "pthread_mutex_init pthread_mutex_destroy pthread_mutex_lock pthread_mutex_trylock "
      "pthread_mutex_unlock pthread_rwlock_rdlock pthread_rwlock_wrlock pthread_rwlock_unlock "

@@ -29,6 +29,10 @@ int check(void) {
     int amount = 40, squares[100];
     EXPECT(!pthread_create(&thread, NULL, add, &amount) && !pthread_join(thread, NULL));
     EXPECT(!pthread_once(&once, increment) && !pthread_once(&once, increment) && count == 41);
+    EXPECT(__sync_fetch_and_add(&count, 2) == 41 && __sync_fetch_and_and(&count, 6) == 43);
+    EXPECT(!__sync_bool_compare_and_swap(&count, 3, 0) &&
+           __sync_bool_compare_and_swap(&count, 2, 9));
+    EXPECT(__atomic_exchange_n(&count, 1, __ATOMIC_RELAXED) == 9 && count == 1);
 #pragma omp parallel for
     for (int i = 0; i < 100; i++)
         squares[i] = i * i + amount;

@@ -5,6 +5,7 @@
 enum { FROM_INPUT = 0, FROM_STREAM = 1, FROM_STRING = 2, TAKES_LIST = 4 };
 // For strtod and strtol, beside the size of the result, which is 0 for a long.
 enum { SIZE_BITS = 15, IS_BARE = 16, IS_UNSIGNED = 32 };
+enum { MAX_TARGETS = 1024 };
 
 typedef struct {
     char letter;
@@ -111,7 +112,8 @@ static bool take_characters(Scanner *scanner, const Conversion *conversion) {
 
 static Status convert(Scanner *scanner, const Conversion *conversion, bool *matched) {
     char letter = conversion->letter;
-    if (!letter || !strchr("diuoxXpneEfFgGaAsc[", letter))
+    if (scanner->progress->targets >= MAX_TARGETS || !letter ||
+        !strchr("diuoxXpneEfFgGaAsc[", letter))
         return job_fail(machine_job(scanner->service->machine), STATUS_FAILED,
                         "%s is given a conversion that is not provided", scanner->service->name);
     if (!strchr("nc[", letter))

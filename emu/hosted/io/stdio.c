@@ -14,7 +14,7 @@ static int64_t stream_number(const Service *service, uint64_t stream, int otherw
     return number < MAX_DESCRIPTORS ? (int64_t)number : otherwise;
 }
 
-// A stream that is null or closed is a fault, and stands in for nothing.
+// A closed stream is empty, and a null one is a fault.
 Descriptor *stream_descriptor(Service *service, uint64_t stream, int otherwise) {
     static _Thread_local Descriptor nothing;
     Descriptor *descriptor = descriptor_at(service, stream_number(service, stream, otherwise));
