@@ -79,6 +79,14 @@ def build_program(source: Source, recipe: Recipe, path: Path) -> int:
             from .tvm_build import export_kernels
 
             files = export_kernels(source.model, recipe, folder)
+        elif recipe.compiler == "iree":
+            from .iree_build import export_library
+
+            files = export_library(source.model, recipe, folder)
+        elif recipe.compiler == "xla":
+            from .xla_build import export_object
+
+            files = export_object(source.model, recipe, folder)
         else:
             files = [folder / "net.c"]
             files[0].write_text(generate_c(source))

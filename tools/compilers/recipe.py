@@ -31,6 +31,8 @@ COMPILERS = {
     "module": "TVM module",
     "gcc": "emx-onnx-cgen and gcc",
     "clang": "emx-onnx-cgen and clang",
+    "iree": "IREE with a C driver",
+    "xla": "XLA AOT",
 }
 
 
@@ -46,13 +48,17 @@ class Recipe:
 
     @property
     def exists(self) -> bool:
-        """TVM's modules are shared objects, which firmware cannot load."""
-        return (self.compiler, self.processor) != ("module", "thumb")
+        """Modules, IREE and XLA are built only for Linux, and XLA always optimises."""
+        if self.processor == "thumb":
+            return self.compiler in ("tvm", "gcc", "clang")
+        return self.optimised or self.compiler != "xla"
 
     @property
     def target(self) -> Target:
         """How the C part of the program is built."""
         processor = PROCESSORS[self.processor]
         compiler = "clang" if self.compiler == "clang" else "gcc"
-        level = "-O2" if self.compiler == "tvm" else "-O3" if self.optimised else "-O0"
+        level = (
+            "-O2" if self.compiler not in ("gcc", "clang") else "-O3" if self.optimised else "-O0"
+        )
         return Target(processor.isa, processor.cpu, compiler, level)
