@@ -3,7 +3,7 @@
 import pytest
 
 from tools.netgen.case import OPTIMISATIONS, cached
-from tools.netgen.judge import NotRecoveredError, WrongModelError, decompile, judge
+from tools.netgen.judge import NotRecoveredError, SplitLayersError, decompile, judge
 from tools.netgen.toolchain import ISAS
 
 FAMILIES = [("thumb", "softfloat")] + [(isa, kind) for isa in ISAS for kind in ("float", "int8")]
@@ -105,17 +105,16 @@ UNUSUAL = [
     *[("thumb", "int8", seed) for seed in (3008, 3021, 3027)],
 ]
 SHORTFALLS = {
-    ("aarch64", "int8", 2): "refused: two rounded halves are added with OR",
-    ("x86-64", "int8", 2): "right, but layers come back in pieces",
+    ("aarch64", "int8", 2): (NotRecoveredError, "two rounded halves are added with OR"),
+    ("x86-64", "int8", 2): (SplitLayersError, "right, but layers come back in pieces"),
 }
 
 
 def marked(case):
-    reason = SHORTFALLS.get(case)
-    mark = pytest.mark.xfail(
-        reason=reason, raises=(NotRecoveredError, WrongModelError), strict=True
-    )
-    return pytest.param(*case, marks=[mark] if reason else [])
+    if case not in SHORTFALLS:
+        return pytest.param(*case)
+    error, reason = SHORTFALLS[case]
+    return pytest.param(*case, marks=pytest.mark.xfail(reason=reason, raises=error, strict=True))
 
 
 @pytest.mark.parametrize(("isa", "kind", "seed"), [marked(case) for case in USUAL + UNUSUAL])

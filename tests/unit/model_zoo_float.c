@@ -122,9 +122,7 @@ static void activations(Zoo *z) {
                {ACTIVATION_FLOOR, 0, 0},
                {ACTIVATION_CEIL, 0, 0},
                {ACTIVATION_ROUND, 0, 0},
-               {ACTIVATION_SIGN, 0, 0},
-               {ACTIVATION_IS_NAN, 0, 0},
-               {ACTIVATION_NAN_TO_NUM, 0, 0}};
+               {ACTIVATION_SIGN, 0, 0}};
     int x = zoo_input(z, ELEMENT_F32, SHAPE(40));
     x = zoo_join(z, LAYER_CONCATENATE, x, zoo_activation(z, x, ACTIVATION_CLAMP, 0, 1.5f), 0);
     for (size_t i = 0; i < COUNT_OF(ALL); i++)
@@ -153,8 +151,9 @@ static int norm(Zoo *z, LayerKind kind, int x, float epsilon, bool has_params) {
 
 static void keras_3_functions(Zoo *z) {
     int x = image(z), positive = zoo_activation(z, x, ACTIVATION_EXP, 0, 0);
-    const Activation functions[] = {ACTIVATION_LOG, ACTIVATION_SQRT, ACTIVATION_ERF, ACTIVATION_SIN,
-                                    ACTIVATION_COS};
+    const Activation functions[] = {ACTIVATION_LOG,       ACTIVATION_SQRT, ACTIVATION_ERF,
+                                    ACTIVATION_SIN,       ACTIVATION_COS,  ACTIVATION_IS_NAN,
+                                    ACTIVATION_NAN_TO_NUM};
     for (size_t i = 0; i < COUNT_OF(functions); i++)
         zoo_output(z, zoo_activation(z, positive, functions[i], 0, 0));
     const float powers[] = {-0.5f, -2, 1.7f};

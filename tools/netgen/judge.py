@@ -21,6 +21,10 @@ class WrongModelError(Exception):
     """dnd-emu claimed success, but its model is not the source's."""
 
 
+class SplitLayersError(WrongModelError):
+    """The model gives the right outputs, but its kernels have other shapes than the source's."""
+
+
 def decompile(executable: Path, case: Case, timeout: float = 120) -> None:
     """Leaves model.h5 in the case's folder, and what dnd-emu said in `log`."""
     (case.folder / "model.h5").unlink(missing_ok=True)
@@ -87,7 +91,7 @@ def check_kernels(found: list[Array], source: list[Array], swaps_axes: bool) -> 
         return np.sort(np.concatenate([kernel.ravel() for kernel in kernels]))
 
     if shapes(found) != shapes(source):
-        raise WrongModelError(f"kernel shapes {shapes(found)}, expected {shapes(source)}")
+        raise SplitLayersError(f"kernel shapes {shapes(found)}, expected {shapes(source)}")
     if source[0].dtype == np.float32 and not np.array_equal(values(found), values(source)):
         raise WrongModelError("the kernel values are not the source's, bit for bit")
 
@@ -114,12 +118,12 @@ def judge(executable: Path, case: Case, fast: bool = False) -> None:
         kernels, predicted = stored_kernels(path), in_evaluator(executable, case.folder, inputs)
     else:
         kernels, predicted = in_keras(path, inputs)
-    check_kernels(kernels, list(answers.values()), case.swaps_axes)
-    if not case.output_step:
+    if case.output_step:
+        exact = predicted if fast else in_evaluator(executable, case.folder, inputs)
+        slack = 1.001 * case.output_step if "softmax" in case.features else 0
+        require("eval's outputs", errors(exact, outputs).max(), slack)
+        # Keras dequantises in floats of its own.
+        require("outputs", errors(predicted, outputs).max(), slack + 0.01 * case.output_step)
+    else:
         require("outputs", errors(predicted, outputs).max(), 1e-4 * np.abs(outputs).max())
-        return
-    exact = predicted if fast else in_evaluator(executable, case.folder, inputs)
-    slack = 1.001 * case.output_step if "softmax" in case.features else 0
-    require("eval's outputs", errors(exact, outputs).max(), slack)
-    # Keras dequantises in floats of its own.
-    require("outputs", errors(predicted, outputs).max(), slack + 0.01 * case.output_step)
+    check_kernels(kernels, list(answers.values()), case.swaps_axes)
