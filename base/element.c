@@ -11,6 +11,7 @@ static const ElementInfo INFO[ELEMENT_TYPE_COUNT] = {
     [ELEMENT_U16] = {"uint16", "u16", 2, 0, UINT16_MAX},
     [ELEMENT_I32] = {"int32", "i32", 4, INT32_MIN, INT32_MAX},
     [ELEMENT_I64] = {"int64", "i64", 8, INT64_MIN, INT64_MAX},
+    [ELEMENT_F64] = {"float64", "f64", 8, 0, 0},
 };
 
 const ElementInfo *element_info(ElementType type) {
@@ -26,15 +27,15 @@ ElementType element_named(const char *name) {
 
 double element_load(ElementType type, const void *bytes) {
     uint64_t bits = load_bits(bytes, INFO[type].bytes);
-    if (type == ELEMENT_F32)
-        return float_from_bits(bits);
+    if (element_is_float(type))
+        return real_from_bits(bits, INFO[type].bytes);
     return INFO[type].lowest < 0 ? (double)sign_extend(bits, INFO[type].bytes) : (double)bits;
 }
 
 void element_store(ElementType type, void *bytes, double value) {
     const ElementInfo *info = &INFO[type];
-    uint64_t bits = type == ELEMENT_F32
-                        ? bits_from_float((float)value)
+    uint64_t bits = element_is_float(type)
+                        ? bits_from_real(value, info->bytes)
                         : (uint64_t)saturate(nearbyint(value), info->lowest, info->highest);
     store_bits(bytes, info->bytes, bits);
 }

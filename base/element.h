@@ -14,6 +14,7 @@ typedef enum {
     ELEMENT_U16,
     ELEMENT_I32,
     ELEMENT_I64,
+    ELEMENT_F64, // only of buffers and stored weights: a model computes in float32
     ELEMENT_TYPE_COUNT
 } ElementType;
 
@@ -24,6 +25,16 @@ typedef struct {
 } ElementInfo;
 
 const ElementInfo *element_info(ElementType type);
+
+static inline bool element_is_float(ElementType type) {
+    return type == ELEMENT_F32 || type == ELEMENT_F64;
+}
+
+// The type of the layer that holds a buffer's values.
+static inline ElementType element_in_model(ElementType type) {
+    return type == ELEMENT_F64 ? ELEMENT_F32 : type;
+}
+
 // By either name; ELEMENT_UNKNOWN if there is none.
 ElementType element_named(const char *name);
 

@@ -19,7 +19,7 @@ static void add_inputs(Matcher *matcher) {
     for (size_t i = 0; i < inputs->count; i++) {
         Layer *layer = model_add(matcher->model, LAYER_INPUT, -1);
         layer->shape = matcher->input_shapes[i].shape;
-        layer->type = inputs->items[i].buffer.type;
+        layer->type = element_in_model(inputs->items[i].buffer.type);
         NodeId *nodes = NEW_ARRAY(matcher->arena, NodeId, inputs->items[i].count);
         for (size_t k = 0; k < inputs->items[i].count; k++)
             nodes[k] = inputs->items[i].values[k].node;

@@ -50,7 +50,7 @@ bool match_ending(Matcher *matcher) {
 static int place_among_constants(Matcher *matcher, const Port *port, int source,
                                  const int32_t *places) {
     size_t count = shape_count(layer_at(matcher, source)->shape);
-    bool is_float = port->buffer.type == ELEMENT_F32, is_one_value = true;
+    bool is_float = element_is_float(port->buffer.type), is_one_value = true;
     uint64_t *constants = NEW_ARRAY(matcher->scratch, uint64_t, port->count), padding = 0;
     for (size_t i = 0; i < port->count; i++) {
         constants[i] =
@@ -94,12 +94,12 @@ static int add_output(Matcher *matcher, const Port *port) {
     int layer = view_in_order(matcher, count, picks);
     if (count < port->count)
         layer = place_among_constants(matcher, port, layer, places);
-    if (layer_at(matcher, layer)->type == port->buffer.type)
+    if (layer_at(matcher, layer)->type == element_in_model(port->buffer.type))
         return layer;
     // The values fit the buffer's type, whatever the layer's own.
     if (layer_at(matcher, layer)->kind == LAYER_INPUT)
         layer = (model_add(matcher->model, LAYER_RESHAPE, layer), last_layer(matcher));
-    layer_at(matcher, layer)->type = port->buffer.type;
+    layer_at(matcher, layer)->type = element_in_model(port->buffer.type);
     return layer;
 }
 

@@ -92,6 +92,8 @@ static bool is_stored(Memory *memory, const Param *param, size_t index, ElementT
     const uint8_t *stored = bytes_at(memory, param->origins[index], bytes);
     if (!stored)
         return false;
+    if (type == ELEMENT_F64)
+        return bits_from_real(element_load(type, stored), 4) == (uint32_t)param->integers[index];
     if (bytes != 4)
         return element_load(type, stored) - (type == ELEMENT_U8 ? memory->zero_point : 0) ==
                param->integers[index];
@@ -105,16 +107,20 @@ bool item_is_negated(const Matcher *matcher, uint64_t item) {
     memory.recent = memory.regions = snapshot_regions(matcher->request->snapshot, &memory.count);
     Param negated = {.integers = (int32_t[]){(int32_t)(item ^ FLOAT_SIGN)},
                      .origins = (uint32_t[]){item_place(item)}};
-    return is_stored(&memory, &negated, 0, ELEMENT_F32);
+    return is_stored(&memory, &negated, 0, ELEMENT_F32) ||
+           is_stored(&memory, &negated, 0, ELEMENT_F64);
 }
 
 // The widest of equals: the low byte of a small int32 is the same number.
-static ElementType stored_type(Memory *memory, const Param *param) {
-    static const ElementType TYPES[] = {ELEMENT_I32, ELEMENT_I16, ELEMENT_I8, ELEMENT_U8};
+static ElementType stored_type(Memory *memory, const Param *param, bool is_float) {
+    static const ElementType TYPES[] = {ELEMENT_F32, ELEMENT_F64, ELEMENT_I32,
+                                        ELEMENT_I16, ELEMENT_I8,  ELEMENT_U8};
     size_t count = param_count(param), most = 0;
-    ElementType best = ELEMENT_I32;
+    ElementType best = is_float ? ELEMENT_F32 : ELEMENT_I32;
     for (size_t t = 0; t < COUNT_OF(TYPES); t++) {
         size_t agreeing = 0;
+        if (element_is_float(TYPES[t]) != is_float)
+            continue;
         for (size_t i = 0; i < count; i += count / TYPE_SAMPLES + 1)
             agreeing += is_stored(memory, param, i, TYPES[t]);
         best = agreeing > most ? TYPES[t] : best;
@@ -126,7 +132,7 @@ static ElementType stored_type(Memory *memory, const Param *param) {
 static void finish(Memory *memory, Param *param, bool is_float) {
     const Matcher *matcher = memory->matcher;
     size_t count = param_count(param);
-    param->stored = is_float ? ELEMENT_F32 : stored_type(memory, param);
+    param->stored = stored_type(memory, param, is_float);
     param->origin_base = NO_ADDRESS;
     for (size_t i = 0; i < count; i++) {
         if (is_stored(memory, param, i, param->stored))

@@ -363,7 +363,7 @@ static const struct {
 
 static const char *infer(const Model *model, const Layer *layer, Shape *shape) {
     REQUIRE(within(layer->kind, 0, LAYER_KIND_COUNT - 1), "its operator is unknown");
-    REQUIRE(within(layer->type, ELEMENT_F32, ELEMENT_TYPE_COUNT - 1), "its type is unknown");
+    REQUIRE(within(layer->type, ELEMENT_F32, ELEMENT_I64), "its type is unknown");
     REQUIRE(within(layer->activation, 0, ACTIVATION_COUNT - 1), "its activation is unknown");
     REQUIRE(shape_is_valid(layer->shape), "its shape is empty or too large");
     REQUIRE(layer->sources.count >= RULES[layer->kind].fewest_sources &&

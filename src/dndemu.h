@@ -95,7 +95,8 @@ DND_API const char *dnd_abandon(DndSession *session);
 typedef struct {
     uint64_t address; /* in the guest; DND_NO_ADDRESS in a model that was read from a file */
     size_t bytes, values;
-    const char *type; /* "float32", "int8", "uint8", "int16", "uint16", "int32" or "int64" */
+    /* "float32", "float64", "int8", "uint8", "int16", "uint16", "int32" or "int64" */
+    const char *type;
 } DndBuffer;
 
 DND_API size_t dnd_layout_bytes(const DndLayout *layout);

@@ -113,25 +113,42 @@ typedef struct {
     const uint8_t *inputs;
     uint8_t *outputs;
     size_t count;
+    const Layout *own_inputs, *own_outputs; // the layers', which are float32 for a double
 } Batch;
 
 static Status evaluate_one(Arena *arena, void *argument, void **local, size_t index) {
     (void)local;
     const Batch *batch = argument;
     const DndModel *model = batch->model;
-    return evaluate_sample(arena, model->model, batch->inputs + index * model->inputs->bytes,
-                           batch->outputs + index * model->outputs->bytes, NULL);
+    const uint8_t *input = batch->inputs + index * model->inputs->bytes;
+    uint8_t *output = batch->outputs + index * model->outputs->bytes;
+    if (batch->own_inputs->bytes == model->inputs->bytes &&
+        batch->own_outputs->bytes == model->outputs->bytes)
+        return evaluate_sample(arena, model->model, input, output, NULL);
+    Arena *scratch = arena_child(arena);
+    double *values = NEW_ARRAY(scratch, double, MAX(model->inputs->values, model->outputs->values));
+    uint8_t *own_input = NEW_ARRAY(scratch, uint8_t, batch->own_inputs->bytes);
+    uint8_t *own_output = NEW_ARRAY(scratch, uint8_t, batch->own_outputs->bytes);
+    layout_load(model->inputs, input, values);
+    layout_store(batch->own_inputs, own_input, values);
+    Status status = evaluate_sample(scratch, model->model, own_input, own_output, NULL);
+    layout_load(batch->own_outputs, own_output, values);
+    layout_store(model->outputs, output, values);
+    arena_free(scratch);
+    return status;
 }
 
 static Status evaluate(Arena *scratch, void *argument) {
-    const Batch *batch = argument;
+    Batch *batch = argument;
+    batch->own_inputs = layout_of_inputs(scratch, batch->model->model);
+    batch->own_outputs = layout_of_outputs(scratch, batch->model->model);
     return parallel_for(arena_job(scratch), batch->model->session->options.threads, batch->count,
                         evaluate_one, argument, NULL);
 }
 
 DndStatus dnd_evaluate(DndModel *model, const void *inputs, size_t count, void *outputs) {
     return session_call(model->session, "evaluate", evaluate,
-                        &(Batch){model, inputs, outputs, count});
+                        &(Batch){model, inputs, outputs, count, NULL, NULL});
 }
 
 static Status compare(Arena *scratch, void *argument) {

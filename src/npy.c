@@ -140,7 +140,7 @@ static Status convert(Job *job, const char *name, const Array *array, const Layo
             for (uint64_t at = 0; at < buffer->bytes; at += info->bytes, next += info->bytes) {
                 double value = array_value(array, index++), whole = nearbyint(value);
                 element_store(buffer->type, next, value);
-                if (buffer->type == ELEMENT_F32)
+                if (element_is_float(buffer->type))
                     continue;
                 if (!(whole >= (double)info->lowest && whole <= (double)info->highest))
                     return job_fail(job, STATUS_BAD_INPUT,
@@ -216,7 +216,7 @@ Status npy_read(Arena *arena, const char *path, const Layout *layout, Samples *s
 void npy_format(Arena *arena, const Layout *layout, const uint8_t *samples, size_t count,
                 Bytes *header, Bytes *body) {
     ElementType type = layout->buffers.items[0].type;
-    char kind = type == ELEMENT_F32 ? 'f' : element_info(type)->lowest ? 'i' : 'u';
+    char kind = element_is_float(type) ? 'f' : element_info(type)->lowest ? 'i' : 'u';
     unsigned size = element_info(type)->bytes;
     bool is_mixed = false;
     VEC_EACH (buffer, layout->buffers)

@@ -98,8 +98,9 @@ static char *cut_last(char *text, char separator) {
 
 // From the right, since a C++ symbol holds colons.
 static const char *parse_buffer(Arena *arena, char *text, void *field) {
-    static const char EXPECTED[] = "ADDR:BYTES[:TYPE], with a type of f32, i8, u8, i16, u16, i32 "
-                                   "or i64 that divides the size";
+    static const char EXPECTED[] =
+        "ADDR:BYTES[:TYPE], with a type of f32, f64, i8, u8, i16, u16, i32 "
+        "or i64 that divides the size";
     BufferOption buffer = {.place = text};
     const char *last = cut_last(text, ':');
     if (last && (buffer.type = element_named(last)) != ELEMENT_UNKNOWN)

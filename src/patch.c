@@ -121,9 +121,9 @@ static Status place(Patcher *patcher, Weight weight) {
         value = stored_integer(patcher, weight, stored);
     else if (!is_changed)
         return STATUS_OK;
-    else if (stored == -before && stored != before)
+    else if ((float)stored == -before && (float)stored != before)
         value = -value;
-    else if (stored != before)
+    else if ((float)stored != before)
         return cannot_place(patcher, weight, "it is computed from what the file holds");
     if (value == stored)
         return STATUS_OK;

@@ -13,13 +13,13 @@ static bool settles_sign(ElementType before, ElementType after) {
 
 static Status plant_input(Executor *executor, Arena *arena, Port *port, uint32_t buffer) {
     const ElementInfo *type = element_info(port->buffer.type);
-    bool is_float = port->buffer.type == ELEMENT_F32;
+    bool is_float = element_is_float(port->buffer.type);
     port->count = port->buffer.bytes / type->bytes;
     port->values = NEW_ARRAY(arena, Value, port->count);
     for (size_t i = 0; i < port->count; i++) {
         Node node = {
             .kind = NODE_INPUT, .op = port->buffer.type, .flags = is_float ? NODE_FLOAT : 0};
-        node.size = is_float ? 4 : 8;
+        node.size = is_float ? type->bytes : 8;
         node.buffer = buffer;
         node.index = (uint32_t)i;
         NodeId id = graph_add(executor->graph, node, (Range){type->lowest, type->highest});

@@ -241,11 +241,22 @@ static bool are_opposites(const Graph *graph, NodeId a, NodeId b) {
            values_equal(graph, symbolic_value(p->base), symbolic_value(q->base));
 }
 
+// A double's sum or product that is narrowed to a float keeps its form, and so is a sibling too.
+static bool are_resized(const Graph *graph, NodeId a, NodeId b) {
+    const Node *p = &graph->nodes[a], *q = &graph->nodes[b];
+    return p->size != q->size && p->kind == q->kind && (p->flags & q->flags & NODE_FLOAT) &&
+           (p->kind == NODE_SUM || p->kind == NODE_PRODUCT) &&
+           memcmp(p->fields, q->fields, sizeof p->fields) == 0;
+}
+
 // `id` as a function of `base`, which is on its chain.
 static Value lower(Graph *graph, NodeId id, NodeId base, NodeId variable) {
+    Node node = graph->nodes[id];
+    if (are_resized(graph, id, base))
+        return apply_cached(graph, (Operation){OP_FCVT, node.size, graph->nodes[base].size, 0},
+                            symbolic_value(variable), NO_VALUE, NO_VALUE);
     if (id == base || values_equal(graph, symbolic_value(id), symbolic_value(base)))
         return symbolic_value(variable);
-    Node node = graph->nodes[id];
     if (are_opposites(graph, id, base)) {
         node.weight = bits_from_float(-1);
         node.bias = 0;
@@ -278,7 +289,7 @@ static Chain chain_of(const Graph *graph, NodeId id, bool across_kernels) {
 static bool chain_holds(const Graph *graph, const Chain *chain, NodeId id) {
     for (unsigned i = 0; i < chain->count; i++)
         if (values_equal(graph, symbolic_value(chain->nodes[i]), symbolic_value(id)) ||
-            are_opposites(graph, chain->nodes[i], id))
+            are_opposites(graph, chain->nodes[i], id) || are_resized(graph, chain->nodes[i], id))
             return true;
     return false;
 }
@@ -404,6 +415,11 @@ static bool leaves_shift(Graph *graph, Value function, NodeId base, Value *resul
     return true;
 }
 
+// A product that is widened may be about to join a sum of doubles, and so stays in sight.
+static bool widens_term(Operation operation, const Node *node) {
+    return operation.op == OP_FCVT && operation.size > operation.from && node->kind == NODE_PRODUCT;
+}
+
 bool function_apply(Graph *graph, Operation operation, const Value given[3], Value *result) {
     bool wraps = operation.op == OP_SEXT || operation.op == OP_ZEXT;
     const Value operands[3] = {wraps ? function_whole(graph, given[0]) : given[0], given[1],
@@ -418,10 +434,11 @@ bool function_apply(Graph *graph, Operation operation, const Value given[3], Val
     if (!base || are_two_taps(graph, operation, operands[0], operands[1]))
         return false;
     uint32_t kernel = graph->kernel;
+    bool is_term = widens_term(operation, root);
     if (completes_function(graph, operation, operands[0])) {
         kernel = graph->nodes[base].kernel;
         base = graph_resolve(graph, graph->nodes[base].base);
-    } else {
+    } else if (!is_term) {
         while (is_absorbed(graph, base))
             base = graph_resolve(graph, graph->nodes[base].base);
     }

@@ -267,6 +267,11 @@ bool product_is_mean(const Graph *graph, const Node *product) {
 // An addend as a sum, or else as a product.
 static Node addend(Graph *graph, Value value, bool is_float, unsigned size) {
     Node node = graph->nodes[value.node], sum;
+    // A float's product is still a term when it is widened to be added.
+    Node widened = identity_product(graph, value, is_float, size);
+    const Node *narrow = &graph->nodes[graph_resolve(graph, widened.base)];
+    if (widened.base != value.node && narrow->kind == NODE_PRODUCT)
+        node = *narrow;
     if (fold_shifts(graph, value.node, &sum))
         return sum;
     if (node.kind == NODE_PRODUCT && is_open(graph, &node) && !product_is_mean(graph, &node))

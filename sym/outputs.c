@@ -12,6 +12,8 @@ ElementType output_type(Graph *graph, NodeId id, unsigned width) {
                                     value_range(graph, value).high >= bits_from_float(1) &&
                                     node->kind != NODE_INPUT)))
         return ELEMENT_F32;
+    if (width == 8 && is_float)
+        return ELEMENT_F64;
     Range range = value_range(graph, value);
     bool is_unsigned = range.high > signed_range(width).high &&
                        range.high <= unsigned_range(width).high &&
@@ -72,9 +74,12 @@ static Status read_port(Executor *executor, Arena *arena, Port *port) {
         graph->pc = stored->pc;
         graph->kernel = stored->kernel;
         Value value = cells_read(graph, BUFFER_CELLS(cells), type->bytes);
-        value = port->buffer.type == ELEMENT_F32 ? value_as_float(graph, value, 4)
-                : type->lowest < 0               ? value_signed(graph, value, type->bytes)
-                                                 : value_unsigned(graph, value, type->bytes);
+        // A constant is kept as a float32, as weights are.
+        if (port->buffer.type == ELEMENT_F64 && !value.node)
+            value = value_scalar(graph, OP_FCVT, 4, 8, value, NO_VALUE, NO_VALUE);
+        value = element_is_float(port->buffer.type) ? value_as_float(graph, value, type->bytes)
+                : type->lowest < 0                  ? value_signed(graph, value, type->bytes)
+                                                    : value_unsigned(graph, value, type->bytes);
         value.node = value.node ? graph_pin(graph, value.node) : 0;
         depends |= value.node;
         port->values[i] = value;

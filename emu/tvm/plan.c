@@ -36,10 +36,11 @@ ElementType tvm_element_type(TvmType type) {
     static const struct {
         uint8_t code, bits;
         ElementType element;
-    } TYPES[] = {
-        {TVM_FLOAT, 32, ELEMENT_F32}, {TVM_INT, 8, ELEMENT_I8},    {TVM_UINT, 8, ELEMENT_U8},
-        {TVM_INT, 16, ELEMENT_I16},   {TVM_UINT, 16, ELEMENT_U16}, {TVM_INT, 32, ELEMENT_I32},
-        {TVM_INT, 64, ELEMENT_I64},   {TVM_UINT, 1, ELEMENT_U8},   {TVM_BOOL, 8, ELEMENT_U8}};
+    } TYPES[] = {{TVM_FLOAT, 32, ELEMENT_F32}, {TVM_FLOAT, 64, ELEMENT_F64},
+                 {TVM_INT, 8, ELEMENT_I8},     {TVM_UINT, 8, ELEMENT_U8},
+                 {TVM_INT, 16, ELEMENT_I16},   {TVM_UINT, 16, ELEMENT_U16},
+                 {TVM_INT, 32, ELEMENT_I32},   {TVM_INT, 64, ELEMENT_I64},
+                 {TVM_UINT, 1, ELEMENT_U8},    {TVM_BOOL, 8, ELEMENT_U8}};
     for (size_t i = 0; i < COUNT_OF(TYPES); i++)
         if (TYPES[i].code == type.code && TYPES[i].bits == type.bits)
             return TYPES[i].element;

@@ -36,7 +36,7 @@ static const struct {
     {TAKES_ROUTINE, 0, "input", "ADDR:BYTES[:TYPE]", LIBRARY,
      "an input; ADDR may be a symbol or argN, with +OFFSET"},
     {TAKES_ROUTINE, 0, "output", "ADDR:BYTES[:TYPE]", LIBRARY,
-     "an output; TYPE is f32, i8, u8, i16, u16, i32 or i64"},
+     "an output; TYPE is f32, f64, i8, u8, i16, u16, i32 or i64"},
     {TAKES_ROUTINE, 0, "input-shape", "28x28x1", LIBRARY,
      "the first input's shape, in memory order"},
     {TAKES_ROUTINE, 0, "graph", "FILE", LIBRARY, "a TVM module's JSON graph"},

@@ -275,7 +275,7 @@ static void add_held(json_t *object, const Buffer *buffer, const uint8_t *bytes)
     json_t *values = add(object, "held", json_array());
     for (uint64_t i = 0; i < MIN(buffer->bytes / size, MAX_HELD_VALUES); i++) {
         double value = element_load(buffer->type, bytes + i * size);
-        json_array_append_new(values, buffer->type == ELEMENT_F32 || fabs(value) > 0x1p53
+        json_array_append_new(values, element_is_float(buffer->type) || fabs(value) > 0x1p53
                                           ? real_json(value)
                                           : json_integer((json_int_t)value));
     }

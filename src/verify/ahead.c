@@ -99,7 +99,7 @@ static bool guessed_well(const Layout *guess, const Layout *actual) {
         return false;
     for (size_t i = 0; i < guess->buffers.count; i++) {
         const Buffer *a = &guess->buffers.items[i], *b = &actual->buffers.items[i];
-        bool same_kind = (a->type == ELEMENT_F32) == (b->type == ELEMENT_F32) &&
+        bool same_kind = element_is_float(a->type) == element_is_float(b->type) &&
                          element_info(a->type)->bytes == element_info(b->type)->bytes;
         bool lacks_tail =
             guess->buffers.count == 1 && a->bytes < b->bytes && a->bytes >= b->bytes - b->bytes / 4;

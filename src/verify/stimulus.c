@@ -39,7 +39,7 @@ int embedding_entries(Arena *scratch, const Model *model, size_t input) {
 }
 
 static Spread range_for(ElementType type, int scale) {
-    if (type == ELEMENT_F32)
+    if (element_is_float(type))
         return SCALES[scale].real;
     Spread whole = {(double)element_info(type)->lowest, (double)element_info(type)->highest};
     Spread cut = {MAX(SCALES[scale].whole.low, whole.low),

@@ -52,7 +52,7 @@ static const char *value_text(const Case *self, const Effect *effect, uint64_t v
     const Node *node = &graph->nodes[graph_resolve(graph, effect->node)];
     bool is_float = (node->flags & NODE_FLOAT) && node->size == effect->bytes;
     VEC_EACH (port, self->execution->outputs)
-        is_float |= port->buffer.type == ELEMENT_F32 &&
+        is_float |= element_is_float(port->buffer.type) &&
                     effect->address - port->buffer.address < port->buffer.bytes;
     return is_float ? arena_printf(self->arena, "%.6g", real_from_bits(value, effect->bytes))
                     : arena_printf(self->arena, "%" PRId64, sign_extend(value, effect->bytes));
