@@ -84,9 +84,10 @@ Held form_program(FormBuilder *b, Held source);
 // Adds nothing to `x` but the gradient that the program has before it rounds.
 int form_lend_gradient(FormBuilder *b, int x, Held source);
 
-// stairs.c: a program from the staircase of each of its variants.
-Held form_stairs(FormBuilder *b, Held source, const Variants *variants,
-                 const Staircase *staircases);
+// stairs.c: a program from the staircase of each of its variants. Of an activation's two, only one
+// is to have its gradient.
+Held form_stairs(FormBuilder *b, Held source, const Variants *variants, const Staircase *staircases,
+                 bool has_gradient);
 
 static inline Held held_in(int layer, double offset, Interval range) {
     return (Held){layer, -1, offset, range, NULL};

@@ -230,18 +230,39 @@ static Held tabulated(FormBuilder *b, Held source, const Variants *variants) {
     return result;
 }
 
-static Held stairs(FormBuilder *b, Held source, const Variants *variants) {
+static const Interval *inputs_of(const FormBuilder *b, const Held *source) {
+    return form_reads_integers(b) ? &source->range : NULL;
+}
+
+// Beyond its stretch, a staircase stays at the level where that ends.
+static Held stairs_over(FormBuilder *b, Held source, const Variants *variants, int which) {
     const Program *program = program_of(b);
     Arena *scratch = arena_child(b->arena);
     Staircase *staircases = NEW_ARRAY(scratch, Staircase, variants->channels.count);
     for (size_t i = 0; i < variants->channels.count; i++) {
         const Formula *formula = &program->formulas.items[variants->channels.items[i]];
-        staircases[i] =
-            staircase_find(scratch, b->layer, formula,
-                           form_reads_integers(b) ? &source.range : NULL, levels_of(b, formula));
+        Stretch stretch = formula_stretch(b->layer, formula, inputs_of(b, &source), which);
+        staircases[i] = staircase_find(scratch, b->layer, formula, stretch, levels_of(b, formula));
     }
-    Held result = form_stairs(b, source, variants, staircases);
+    Held result = form_stairs(b, source, variants, staircases, which == 0);
     arena_free(scratch);
+    return result;
+}
+
+// With a turning point t, f(x) is f(max(x, t)) + f(min(x, t)) - f(t).
+static Held stairs(FormBuilder *b, Held source, const Variants *variants) {
+    const Program *program = program_of(b);
+    Held result = stairs_over(b, source, variants, 0);
+    if (program_stretches(b->layer) == 1)
+        return result;
+    Held other = stairs_over(b, source, variants, 1);
+    Line *lines = NEW_ARRAY(b->arena, Line, program->formulas.count);
+    for (size_t i = 0; i < program->formulas.count; i++)
+        lines[i] =
+            (Line){1, other.offset - result_at_turn(b->arena, b->layer, &program->formulas.items[i],
+                                                    inputs_of(b, &source))};
+    int beyond = form_lines(b, other.fine, lines, program->formulas.count);
+    result.fine = form_binary(b, BINARY_ADD, result.fine, beyond);
     return result;
 }
 
@@ -256,8 +277,8 @@ static int fitted_line(FormBuilder *b, Held source) {
         double centre = fmin(fmax(0, levels.lowest), levels.highest);
         levels = (Interval){fmax(levels.lowest, centre - NEARBY_LEVELS),
                             fmin(levels.highest, centre + NEARBY_LEVELS)};
-        Staircase near = staircase_find(b->arena, b->layer, formula,
-                                        form_reads_integers(b) ? &source.range : NULL, levels);
+        Stretch all = formula_stretch(b->layer, formula, inputs_of(b, &source), 0);
+        Staircase near = staircase_find(b->arena, b->layer, formula, all, levels);
         double slope = formula_slope(formula);
         Shifts shifts = staircase_shifts(&near, fabs(slope), near.sign * source.offset);
         lines[i] = (Line){slope, levels.lowest + (shifts.never_below + shifts.never_above) / 2};
@@ -285,14 +306,12 @@ Held form_program(FormBuilder *b, Held source) {
         return whole_line(b, source);
     double inputs = form_reads_integers(b) ? interval_span(source.range) : INFINITY, levels = 0;
     Variants variants = find_variants(b, source);
-    bool is_monotone = true;
-    VEC_EACH (formula, program->formulas) {
+    VEC_EACH (formula, program->formulas)
         levels = fmax(levels, interval_span(levels_of(b, formula)));
-        is_monotone &= formula_direction(b->layer, formula) != 0;
-    }
     // A staircase's tables have room below the lowest level, for up to as many again.
-    bool has_stairs = is_monotone && is_tabulable(&variants, 2 * levels,
-                                                  usage->entries ? INFINITY : 2 * MOST_LEVELS);
+    bool has_stairs =
+        program_stretches(b->layer) &&
+        is_tabulable(&variants, 2 * levels, usage->entries ? INFINITY : 2 * MOST_LEVELS);
     bool prefers_stairs = has_stairs && !program->has_activation && inputs > levels;
     if (!prefers_stairs && is_tabulable(&variants, inputs, 2 * MOST_LEVELS))
         return tabulated(b, source, &variants);

@@ -28,10 +28,13 @@ static double input_at(const Search *s, int64_t key) {
                         : (double)key;
 }
 
+static double result_of(const Formula *formula, bool of_floats, double input, uint64_t *scratch) {
+    uint64_t bits = of_floats ? bits_from_float((float)input) : (uint64_t)(int64_t)input;
+    return (int32_t)formula_apply(formula, bits, scratch);
+}
+
 static bool reaches(const Search *s, int64_t key, double level) {
-    double input = s->sign * input_at(s, key);
-    uint64_t bits = s->of_floats ? bits_from_float((float)input) : (uint64_t)(int64_t)input;
-    return (int32_t)formula_apply(s->formula, bits, s->scratch) >= level;
+    return result_of(s->formula, s->of_floats, s->sign * input_at(s, key), s->scratch) >= level;
 }
 
 // The first key that reaches the level, or one past the highest. The search widens from the guess,
@@ -72,10 +75,52 @@ static bool activation_rises(const Layer *layer) {
     }
 }
 
-double formula_direction(const Layer *program, const Formula *formula) {
-    if (program->program.has_activation && !activation_rises(program))
-        return 0;
-    return formula_slope(formula) < 0 ? -1 : 1;
+// The argument at which an activation stops falling and starts to rise; NaN if there is none.
+static double valley_of(const Layer *layer) {
+    switch (layer->activation) {
+    case ACTIVATION_SILU: return -1.2784645;
+    case ACTIVATION_GELU: return -0.7517915;
+    case ACTIVATION_GELU_TANH: return -0.7524614;
+    case ACTIVATION_MISH: return -1.1924312;
+    case ACTIVATION_HARD_SWISH: return layer->alpha > 0 ? -layer->beta / (2 * layer->alpha) : NAN;
+    case ACTIVATION_POWER: return layer->alpha > 0 && fmodf(layer->alpha, 2) == 0 ? 0 : NAN;
+    case ACTIVATION_LEAKY_RELU:
+    case ACTIVATION_ABS: return 0;
+    default: return NAN;
+    }
+}
+
+int program_stretches(const Layer *program) {
+    if (!program->program.has_activation || activation_rises(program))
+        return 1;
+    return isnan(valley_of(program)) ? 0 : 2;
+}
+
+static Interval all_inputs(const Interval *inputs) {
+    return inputs ? *inputs : (Interval){-FLT_MAX, FLT_MAX};
+}
+
+static double turning_input(const Layer *program, const Formula *formula, const Interval *inputs) {
+    double input = (valley_of(program) - formula->shift) / formula->scale;
+    input = fmin(fmax(input, all_inputs(inputs).lowest), all_inputs(inputs).highest);
+    return inputs ? nearbyint(input) : (float)input;
+}
+
+Stretch formula_stretch(const Layer *program, const Formula *formula, const Interval *inputs,
+                        int which) {
+    Stretch stretch = {all_inputs(inputs), !inputs, formula_slope(formula) < 0 ? -1 : 1};
+    if (program_stretches(program) < 2)
+        return stretch;
+    double turn = turning_input(program, formula, inputs);
+    *(which ? &stretch.inputs.highest : &stretch.inputs.lowest) = turn;
+    stretch.sign = (formula->outer < 0) == !which ? -1 : 1;
+    return stretch;
+}
+
+double result_at_turn(Arena *arena, const Layer *program, const Formula *formula,
+                      const Interval *inputs) {
+    uint64_t *scratch = NEW_ARRAY(arena, uint64_t, formula->steps.count);
+    return result_of(formula, !inputs, turning_input(program, formula, inputs), scratch);
 }
 
 // The inputs over which even an activation's shallowest slope crosses all levels.
@@ -86,12 +131,12 @@ static Interval moving_inputs(const Formula *formula, double sign, Interval leve
 }
 
 static Search begin_search(Arena *arena, const Layer *program, const Formula *formula,
-                           const Interval *inputs, Interval levels) {
+                           Stretch stretch, Interval levels) {
     Search s = {.formula = formula,
                 .scratch = NEW_ARRAY(arena, uint64_t, formula->steps.count),
-                .of_floats = !inputs,
-                .sign = formula_direction(program, formula)};
-    Interval all = inputs ? *inputs : (Interval){-FLT_MAX, FLT_MAX};
+                .of_floats = stretch.of_floats,
+                .sign = stretch.sign};
+    Interval all = stretch.inputs;
     s.lowest = key_of(&s, s.sign > 0 ? all.lowest : -all.highest);
     s.highest = key_of(&s, s.sign > 0 ? all.highest : -all.lowest);
     Interval moving = moving_inputs(formula, s.sign, levels);
@@ -104,8 +149,8 @@ static Search begin_search(Arena *arena, const Layer *program, const Formula *fo
 }
 
 Staircase staircase_find(Arena *arena, const Layer *program, const Formula *formula,
-                         const Interval *inputs, Interval levels) {
-    Search s = begin_search(arena, program, formula, inputs, levels);
+                         Stretch stretch, Interval levels) {
+    Search s = begin_search(arena, program, formula, stretch, levels);
     Staircase found = {s.sign, levels.lowest, (size_t)(levels.highest - levels.lowest), NULL};
     found.risers = NEW_ARRAY(arena, Riser, found.count);
     bool is_linear = !program->program.has_activation;

@@ -168,8 +168,8 @@ static Climb begin_climb(FormBuilder *b, Held source, const Variants *variants,
     return c;
 }
 
-Held form_stairs(FormBuilder *b, Held source, const Variants *variants,
-                 const Staircase *staircases) {
+Held form_stairs(FormBuilder *b, Held source, const Variants *variants, const Staircase *staircases,
+                 bool has_gradient) {
     Climb climb = begin_climb(b, source, variants, staircases), *c = &climb;
     bool estimates = !b->layer->program.has_activation &&
                      count_rounds(c, true) <= MAX(count_rounds(c, false), 2);
@@ -203,7 +203,7 @@ Held form_stairs(FormBuilder *b, Held source, const Variants *variants,
         result.fine = form_binary(b, BINARY_ADD, result.fine, rise);
         index = round ? form_binary(b, BINARY_ADD, index, rise) : index;
     }
-    if (!estimates)
+    if (!estimates && has_gradient)
         result.fine = form_lend_gradient(b, result.fine, source);
     return result;
 }

@@ -159,13 +159,24 @@ static void integer_operators(Zoo *z) {
     zoo_output(z, bounded);
 }
 
-typedef enum { TWICE, TOWARD_ZERO, IN_FLOATS, THROUGH_TANH } Rounding;
+static void hard_swish(Zoo *z, Formula *formula) {
+    uint32_t x = (uint32_t)formula->steps.count - 1;
+    apply(z, formula, OP_FMUL, 4, bits_from_float(0.5f));
+    apply(z, formula, OP_FADD, 4, bits_from_float(0.5f));
+    apply(z, formula, OP_FMAX, 4, bits_from_float(0));
+    apply(z, formula, OP_FMIN, 4, bits_from_float(1));
+    uint32_t gate = (uint32_t)formula->steps.count - 1;
+    push(z, formula, (Step){.code = OP_FMUL, .size = 4, .from = 4, .a = x, .b = gate});
+}
+
+typedef enum { TWICE, TOWARD_ZERO, IN_FLOATS, THROUGH_TANH, THROUGH_HARD_SWISH } Rounding;
 
 // A slope for each channel. That of the second is negative, and that of the third is zero.
 static int round_by(Zoo *z, int x, Rounding rounding, double slope, Target target) {
     Layer *layer = zoo_begin(z, LAYER_PROGRAM, x);
-    layer->program.has_activation = rounding == THROUGH_TANH;
-    layer->activation = ACTIVATION_TANH;
+    layer->program.has_activation = rounding >= THROUGH_TANH;
+    layer->activation = rounding == THROUGH_TANH ? ACTIVATION_TANH : ACTIVATION_HARD_SWISH;
+    layer->alpha = layer->beta = 0.5f;
     for (int i = 0; i < shape_last(layer->shape); i++) {
         float own = (float)(slope * (i == 1 ? -1 : i == 2 ? 0 : 1 + i * 0.13));
         Formula formula = begin_formula(z, own);
@@ -183,8 +194,12 @@ static int round_by(Zoo *z, int x, Rounding rounding, double slope, Target targe
             apply(z, &formula, OP_FMUL, 4, bits_from_float(own));
             if (rounding == THROUGH_TANH) {
                 convert(z, &formula, OP_FTANH, 4, 4);
-                apply(z, &formula, OP_FMUL, 4, bits_from_float(formula.outer = 120));
+            } else if (rounding == THROUGH_HARD_SWISH) {
+                hard_swish(z, &formula);
             }
+            if (rounding >= THROUGH_TANH)
+                apply(z, &formula, OP_FMUL, 4,
+                      bits_from_float(formula.outer = i == 3 ? -120 : 120));
             convert(z, &formula, OP_FNEAREST, 4, 4);
             convert(z, &formula, OP_FTOS, 8, 4);
         }
@@ -196,10 +211,10 @@ static int round_by(Zoo *z, int x, Rounding rounding, double slope, Target targe
 // Each layer amplifies, so one value that is rounded otherwise shows in the outputs.
 static void roundings(Zoo *z) {
     int x = zoo_input(z, ELEMENT_I8, SHAPE(12, 12, 3));
-    for (Rounding rounding = TWICE; rounding <= THROUGH_TANH; rounding++) {
+    for (Rounding rounding = TWICE; rounding <= THROUGH_HARD_SWISH; rounding++) {
         x = zoo_conv(z, x, square_window(3, 1, 1, 1), 6, 1, 3);
         VEC_LAST(z->model->layers).params[PARAM_BIAS].integers[2] = 900000001;
-        x = round_by(z, x, rounding, rounding == THROUGH_TANH ? 2e-5 : 0.002, SIGNED);
+        x = round_by(z, x, rounding, rounding >= THROUGH_TANH ? 2e-5 : 0.002, SIGNED);
     }
     zoo_output(z, x);
 }
