@@ -145,6 +145,7 @@ Status match_attempt(Arena *arena, Arena *scratch, const RecoveryRequest *reques
         }
         recovery->model = matcher.model;
         recovery->ends_approximately = matcher.ends_approximately;
+        recovery->lacks_only_ending = status == STATUS_FAILED && !matcher.weighted_left;
         recovery->odd_point = matcher.odd_point;
         recovery->unmatched = matcher.unmatched;
         return status;

@@ -38,7 +38,8 @@ typedef struct {
     // The failure is a trigger. Trying other buffers must not hide it.
     bool found_trigger;
     Trigger trigger;
-    OddPoint odd_point; // at which matching failed; of no use once recovery is over
+    OddPoint odd_point;     // at which matching failed; of no use once recovery is over
+    bool lacks_only_ending; // matching failed after the last weights
     bool is_tidied;
     const char *unmatched; // the expression that no rule took, or NULL
     double symbolic_seconds, match_seconds;

@@ -332,7 +332,8 @@ static bool step_is_valid(const Formula *formula, const Step *step, size_t index
         return step->code == STEP_INPUT || step->code == STEP_CONSTANT;
     const ScalarInfo *info = scalar_info(step->code);
     unsigned narrowest = step->code == OP_FCVT ? 2 : 4;
-    return is_value_size(step->size) && is_value_size(step->from) &&
+    bool extends = (step->code == OP_SEXT || step->code == OP_ZEXT) && within(step->from, 1, 8);
+    return is_value_size(step->size) && (extends || is_value_size(step->from)) &&
            (!info->reads_float || step->from >= narrowest) &&
            (!info->gives_float || step->size >= narrowest) && step->a < index &&
            (info->operands < 2 || step->b < index) && (info->operands < 3 || step->c < index);
@@ -348,6 +349,16 @@ static const char *rule_program(Subject *s) {
             REQUIRE(step_is_valid(formula, &formula->steps.items[i], i), "a step is malformed");
     }
     return rule_same(s);
+}
+
+static const char *rule_softmax(Subject *s) {
+    const Program *program = &s->layer->program;
+    if (!layer_is_integer_softmax(s->layer))
+        return rule_same(s);
+    REQUIRE(program->formulas.count == 1 &&
+                program->formulas.items->steps.count >= (size_t)shape_last(s->source),
+            "its formula does not fit");
+    return rule_program(s);
 }
 
 static const struct {

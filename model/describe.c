@@ -234,6 +234,7 @@ char *layer_settings(Arena *arena, const Layer *layer) {
     case LAYER_RNN:
     case LAYER_LSTM:
     case LAYER_GRU: say_recurrent(s, layer); break;
+    case LAYER_SOFTMAX:
     case LAYER_PROGRAM: say_program(s, layer); break;
     default: break;
     }

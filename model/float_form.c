@@ -59,6 +59,7 @@ static Layer *add_same(Restating *r, int first) {
     Layer *added = add(r, r->layer->kind, -1, "");
     const char *name = added->name;
     *added = *r->layer;
+    layer_drop_integer_softmax(added);
     added->name = name;
     added->type = ELEMENT_F32;
     memset(&added->sources, 0, sizeof added->sources);

@@ -58,21 +58,26 @@ static uint64_t apply_operation(const Step *step, const uint64_t *results) {
     return scalar_apply(step->code, step->size, step->from, results[step->a] & mask, b, c);
 }
 
-uint64_t formula_apply(const Formula *formula, uint64_t input, uint64_t *scratch_per_step) {
-    uint64_t result = input;
+void formula_apply_row(const Formula *formula, const uint64_t *row, size_t length,
+                       uint64_t *results) {
+    uint64_t result;
     for (size_t i = 0; i < formula->steps.count; i++) {
         const Step *step = &formula->steps.items[i];
         switch (step->code) {
-        case STEP_INPUT: result = input; break;
+        case STEP_INPUT: result = row[MIN(step->constant, length - 1)]; break;
         case STEP_CONSTANT: result = step->constant; break;
         case STEP_TABLE: {
-            uint64_t index = scratch_per_step[step->a];
+            uint64_t index = results[step->a];
             result = index < step->b ? formula->tables.items[step->constant + index] : 0;
             break;
         }
-        default: result = apply_operation(step, scratch_per_step);
+        default: result = apply_operation(step, results);
         }
-        scratch_per_step[i] = result;
+        results[i] = result;
     }
-    return result;
+}
+
+uint64_t formula_apply(const Formula *formula, uint64_t input, uint64_t *scratch_per_step) {
+    formula_apply_row(formula, &input, 1, scratch_per_step);
+    return formula->steps.count ? scratch_per_step[formula->steps.count - 1] : input;
 }

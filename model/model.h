@@ -36,7 +36,9 @@ typedef enum {
     LAYER_AFFINE,         // x * scale + shift; each is absent, or broadcasts from the last axis
     LAYER_ACTIVATION,     // activation, alpha, beta
     LAYER_PRELU,          // params[0], the slopes, broadcasts from the last axis
-    LAYER_SOFTMAX,        // this and the next four work along the last axis
+    // This and the next four work along the last axis. With an alpha, it stands for a softmax in
+    // integers that is at most alpha steps from it, and which its program's one formula computes.
+    LAYER_SOFTMAX,
     LAYER_LOG_SOFTMAX,
     LAYER_LAYER_NORM,    // (x - mean) / sqrt(variance + epsilon), then optional scale and shift [C]
     LAYER_L2_NORM,       // x / sqrt(max(sum of squares, epsilon))
@@ -128,9 +130,10 @@ typedef struct {
 enum { PARAM_KERNEL = 0, PARAM_BIAS = 1, PARAM_RECURRENT = 2, PARAM_SCALE = 0, PARAM_SHIFT = 1 };
 
 typedef enum {
-    STEP_INPUT = SCALAR_OP_COUNT, // the element: a float's bits, or an integer sign-extended to 64
-    STEP_CONSTANT,                // `constant`
-    STEP_TABLE,                   // tables[constant + operand a], where a < b (a plain number)
+    // The element, or a row's at `constant`: a float's bits, or an integer sign-extended to 64.
+    STEP_INPUT = SCALAR_OP_COUNT,
+    STEP_CONSTANT, // `constant`
+    STEP_TABLE,    // tables[constant + operand a], where a < b (a plain number)
 } StepCode;
 
 // A ScalarOp on the results of earlier steps, each cut to its operand size first, or a StepCode.
@@ -142,6 +145,8 @@ typedef struct {
 
 // The last step is the result: a float's bits, or an integer as 8 signed bytes. The other fields
 // say what it amounts to: round(clamp(outer * f(x * scale + shift) + offset, lowest, highest)).
+// A softmax's formula takes a row of integers, x / scale, and its last steps are the row of
+// results, outer * y + offset.
 typedef struct {
     VEC(Step) steps;
     U64Vec tables;
@@ -211,6 +216,18 @@ static inline bool layer_is_integer(const Layer *layer) {
     return layer->type != ELEMENT_F32;
 }
 
+static inline bool layer_is_integer_softmax(const Layer *layer) {
+    return layer->kind == LAYER_SOFTMAX && layer->alpha > 0;
+}
+
+// Makes a softmax a true one. Other layers stay as they are.
+static inline void layer_drop_integer_softmax(Layer *layer) {
+    if (layer_is_integer_softmax(layer)) {
+        layer->alpha = 0;
+        layer->program = (Program){0};
+    }
+}
+
 // Zeroed, without origins.
 Param param_create(Arena *arena, Shape shape);
 size_t param_count(const Param *param);
@@ -233,5 +250,8 @@ Status model_check(Job *job, const Model *model);
 
 double activation_apply(Activation activation, double alpha, double beta, double x);
 uint64_t formula_apply(const Formula *formula, uint64_t input, uint64_t *scratch_per_step);
+// Leaves each step's result in `results`.
+void formula_apply_row(const Formula *formula, const uint64_t *row, size_t length,
+                       uint64_t *results);
 
 #endif

@@ -34,7 +34,7 @@ enum { MAX_SOURCES = 1 << 16 };
     X(AFFINE, "affine", 1, 1, ALIKE, broadcast, affine, "scale", "shift")                          \
     X(ACTIVATION, "activation", 1, 1, ALIKE, activation, activation, NULL)                         \
     X(PRELU, "prelu", 1, 1, FLOAT, prelu, prelu, "slopes")                                         \
-    X(SOFTMAX, "softmax", 1, 1, FLOAT, same, softmax, NULL)                                        \
+    X(SOFTMAX, "softmax", 1, 1, FLOAT, softmax, softmax, NULL)                                     \
     X(LOG_SOFTMAX, "log_softmax", 1, 1, FLOAT, same, softmax, NULL)                                \
     X(LAYER_NORM, "layer_norm", 1, 1, FLOAT, norm, norm, "scale", "shift")                         \
     X(L2_NORM, "l2_norm", 1, 1, FLOAT, same, l2_norm, NULL)                                        \

@@ -17,6 +17,7 @@ typedef struct {
     const void *inputs;
     void *outputs;
     size_t count;
+    bool wants_logits;
 } Call;
 
 static DndStatus call_on(const char *stage, Status (*work)(Arena *, void *), Call *call) {
@@ -152,8 +153,9 @@ static Status decompile_partial(Arena *scratch, void *argument) {
         return job_fail(&session->job, STATUS_FAILED, "no layer was recovered");
     Recovery found = subject->recovery;
     Verdict verdict;
-    TRY(has_trigger ? trigger_remove(subject, &found, &verdict)
-                    : verify_first_layers(subject, &found.model, &verdict));
+    TRY(call->wants_logits ? verify_logits(subject, &found.model, &verdict)
+        : has_trigger      ? trigger_remove(subject, &found, &verdict)
+                           : verify_first_layers(subject, &found.model, &verdict));
     const Model *model = found.model;
     call->model = model_handle(session, model, layout_create(session->arena, found.inputs),
                                layout_of_outputs(session->arena, model));
@@ -166,6 +168,13 @@ static Status decompile_partial(Arena *scratch, void *argument) {
 
 DndStatus dnd_decompile_partial(DndBinary *binary, DndModel **model) {
     Call call = {.binary = binary};
+    DndStatus status = call_on("verify", decompile_partial, &call);
+    *model = status == DND_OK ? call.model : NULL;
+    return status;
+}
+
+DndStatus dnd_decompile_logits(DndBinary *binary, DndModel **model) {
+    Call call = {.binary = binary, .wants_logits = true};
     DndStatus status = call_on("verify", decompile_partial, &call);
     *model = status == DND_OK ? call.model : NULL;
     return status;

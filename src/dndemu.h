@@ -133,6 +133,9 @@ DND_API int dnd_trigger(DndBinary *binary, const DndLayout **layout, const void 
 /* After dnd_decompile gave DND_FAILED: the network without its trigger, or else the first layers,
  * as far as they can be verified. */
 DND_API DndStatus dnd_decompile_partial(DndBinary *binary, DndModel **model);
+/* After dnd_decompile gave DND_FAILED: the network up to its logits, if only its ending is not
+ * understood. They are verified against the binary's memory. */
+DND_API DndStatus dnd_decompile_logits(DndBinary *binary, DndModel **model);
 
 /* Fuzzes the binary against a model. If they disagree the status is DND_FAILED, and `*mismatch`
  * is the input, in the binary's layout; otherwise it is NULL. `mismatch` may be NULL. */

@@ -5,6 +5,7 @@
 #include "emu/interpret.h"
 #include "model/describe.h"
 #include "model/edit.h"
+#include "model/scales.h"
 
 enum { SLICES = 96, SHORTEST_SLICE = 32, MAX_WATCHED = 12, MAX_INPUTS = 4 * SCALE_COUNT };
 
@@ -221,8 +222,7 @@ static Status watch_inputs(Watch *watch, Verdict *verdict, const Tensor **found)
 
 Status verify_first_layers(Subject *subject, Model **model, Verdict *verdict) {
     Job *job = &subject->session->job;
-    Watch watch = {
-        .arena = arena_child(subject->arena), .subject = subject, .model = subject->recovery.model};
+    Watch watch = {.arena = arena_child(subject->arena), .subject = subject, .model = *model};
     const Tensor *found = NULL;
     *verdict = (Verdict){.range = {INFINITY, -INFINITY}, .oracle = "interpreter"};
     if (model_check(job, watch.model) == STATUS_OK) {
@@ -240,5 +240,46 @@ Status verify_first_layers(Subject *subject, Model **model, Verdict *verdict) {
     VEC_PUSH(subject->arena, (*model)->outputs, found->layer);
     model_tidy(*model);
     arena_free(watch.arena);
+    return STATUS_OK;
+}
+
+static int last_with_kernel(const Model *model) {
+    int last = (int)model->layers.count - 1;
+    while (last >= 0 && !layer_has_kernel(&model->layers.items[last]))
+        last--;
+    return last;
+}
+
+static bool may_precede_ending(const Layer *layer) {
+    return layer->kind == LAYER_RESHAPE || layer->kind == LAYER_AFFINE ||
+           (layer->kind == LAYER_PROGRAM && !layer->program.has_activation);
+}
+
+static size_t count_kernels(const Model *model) {
+    size_t count = 0;
+    VEC_EACH (layer, model->layers)
+        count += layer_has_kernel(layer);
+    return count;
+}
+
+Status verify_logits(Subject *subject, Model **model, Verdict *verdict) {
+    Job *job = &subject->session->job;
+    int end = *model && subject->recovery.lacks_only_ending ? last_with_kernel(*model) : -1;
+    if (end < 0 || subject->recovery.found_trigger)
+        return job_fail(job, STATUS_FAILED, "more than the network's ending is missing");
+    Model *cut = *model = model_copy(subject->arena, *model);
+    size_t kernels = count_kernels(cut);
+    for (int i = end + 1; i < (int)cut->layers.count; i++)
+        if (may_precede_ending(&cut->layers.items[i]) &&
+            cut->layers.items[i].sources.items[0] == end)
+            end = i;
+    cut->outputs.count = 0;
+    VEC_PUSH(cut->arena, cut->outputs, end);
+    model_tidy(cut);
+    TRY(verify_first_layers(subject, model, verdict));
+    if (count_kernels(*model) < kernels)
+        return job_fail(job, STATUS_FAILED, "the binary's memory does not hold the logits");
+    job_note(job, "warning: the code after the last layer is not understood, so the model ends at "
+                  "the logits, and nothing is known of what the binary makes of them");
     return STATUS_OK;
 }

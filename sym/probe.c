@@ -25,6 +25,8 @@ typedef struct {
     KnownHelper known;
     Random random;
     CallOutcome outcome; // of the last call
+    bool has_overflowed;
+    uint64_t overflow; // the result then
 } Trial;
 
 static bool returns_expected(const Trial *trial, const uint64_t expected[2]) {
@@ -52,6 +54,26 @@ static bool is_range_error(const Trial *trial, uint64_t expected) {
     return type_is_float(type) && !(magnitude > 1e-37 && magnitude < 1e38);
 }
 
+// A small library's arithmetic gives anything on overflow or division by zero, and its functions
+// then give one wrong number, always the same.
+static bool is_own_overflow(Trial *trial, uint64_t expected) {
+    const Meaning *meaning = trial->known.meaning;
+    const Helper *helper = &trial->known.helper;
+    if (!type_is_float(meaning->result) || meaning->op == OP_FMIN || meaning->op == OP_FMAX)
+        return false;
+    double wanted = real_from_bits(expected, type_bytes(meaning->result));
+    if (helper->is_exact)
+        return !isfinite(wanted);
+    uint64_t result;
+    if (wanted != INFINITY || helper->lanes > 1 ||
+        !bench_result(trial->bench, helper->results[0], &result))
+        return false;
+    if (!trial->has_overflowed)
+        trial->overflow = result;
+    trial->has_overflowed = true;
+    return result == trial->overflow;
+}
+
 static bool passes(Trial *trial, uint64_t a, uint64_t b) {
     const Helper *helper = &trial->known.helper;
     const uint64_t operands[2] = {a & size_mask(helper->operands[0].bytes),
@@ -59,13 +81,16 @@ static bool passes(Trial *trial, uint64_t a, uint64_t b) {
     uint64_t expected[2];
     Bench *bench = trial->bench;
     bench->comparisons.count = 0;
+    bench->sets_errno = false;
     if (!helper_expect(&trial->known, operands, expected))
         return true;
     bench->odd_lane = (bench->odd_lane + 1) % helper->lanes;
     bench->odd_operand = bits_from_real(0.75, MAX(helper->operands[0].bytes, 4));
     trial->outcome = bench_call(bench, helper, operands);
+    if (bench->sets_errno && !is_range_error(trial, expected[0]))
+        return false;
     if (trial->outcome == CALL_RETURNED)
-        return returns_expected(trial, expected);
+        return is_own_overflow(trial, expected[0]) || returns_expected(trial, expected);
     // A side that aborts is a precondition, as the stack protector's is.
     return trial->outcome != CALL_IMPURE && (bench->flipped || is_range_error(trial, expected[0]));
 }

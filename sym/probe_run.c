@@ -11,6 +11,8 @@ enum {
     LITERAL_REACH = 4096,
     GUEST_EDOM = 33,
     GUEST_ERANGE = 34,
+    ARM_EDOM = 1, // as Arm's own C library numbers them
+    ARM_ERANGE = 2,
     NOT_OPERAND = FROM_STATE | FROM_CALLER,
 };
 
@@ -199,7 +201,9 @@ static bool access_memory(Run *run) {
     if (!on_stack) {
         Lane stored = read_lane(run, op->c, MIN(count, 8), 0);
         bool is_errno = count == 4 && !((stored.origin | origin) & FROM_OPERAND) &&
-                        (stored.bits == GUEST_EDOM || stored.bits == GUEST_ERANGE);
+                        (stored.bits == GUEST_EDOM || stored.bits == GUEST_ERANGE ||
+                         stored.bits == ARM_EDOM || stored.bits == ARM_ERANGE);
+        bench->sets_errno |= is_errno;
         return is_errno || end_with(run, CALL_IMPURE);
     }
     for (unsigned i = 0; i < count; i++)

@@ -50,6 +50,7 @@ typedef struct {
 
     // Of the last call.
     VEC(Comparison) comparisons;
+    bool sets_errno;
     uint8_t origins[IR_FILE_BYTES], stack_origins[PROBE_STACK_BYTES];
     uint64_t stack_top, context;
     U64Vec contexts;

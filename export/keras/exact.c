@@ -249,7 +249,7 @@ static void layer(Stream *s, Layer *layer) {
     SMALL_FIELD(s, layer->irregular);
     if (layer->kind == LAYER_GATHER)
         integers(s, &layer->indices, count);
-    if (layer->kind == LAYER_PROGRAM)
+    if (layer->kind == LAYER_PROGRAM || layer_is_integer_softmax(layer))
         program(s, &layer->program);
     for (int index = 0; index < MAX_PARAMS; index++)
         param(s, layer, index);

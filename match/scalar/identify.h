@@ -47,5 +47,8 @@ const char *style_identify(Graph *graph, Survey *survey, const Item *item, Range
 
 // steps.c: the exact form, for a layer whose source holds float32 or integers.
 void steps_compile(Arena *arena, const Tape *tape, Formula *formula);
+// The same for a tape of many inputs, with the integers in `results` as the last steps.
+void steps_compile_row(Arena *arena, const Tape *tape, const uint32_t *results, size_t count,
+                       Formula *formula);
 
 #endif

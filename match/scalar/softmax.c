@@ -3,8 +3,12 @@
 #include "match/scalar/tail.h"
 
 enum { RUNS = 2048, FITTED_VALUES = 4096, COARSE_VALUES = 512, MAX_LEVELS = 1 << 17 };
+// Integers up to this come back from the floats that a softmax layer takes.
+enum { LARGEST_KEPT_INPUT = 1 << 21, MAX_KEPT_SLOTS = 1 << 17 };
 
 #define FLOAT_TOLERANCE 1e-5
+// How far, as a share of the gain, integer arithmetic that is kept may be from a true softmax.
+#define KEPT_TOLERANCE 0.1
 
 typedef struct {
     const Ending *ending;
@@ -13,6 +17,8 @@ typedef struct {
     double step, zero;          // an output is zero + step * its level; step is 0 without rounding
     double lowest, highest;     // levels
     double *shares;
+    bool is_kept; // the model gets the exact arithmetic too
+    double worst; // error, in steps
 } Fit;
 
 static size_t whole_rows(const Fit *fit, size_t wanted) {
@@ -91,15 +97,21 @@ static double find_scale(Fit *fit) {
     return isfinite(least) ? refine_scale(fit, 1.5, count, false) : least;
 }
 
+static double allowed_steps(const Fit *fit) {
+    return fit->is_kept ? fmax(1, KEPT_TOLERANCE * fit->gain) : 1;
+}
+
 static bool agrees(Fit *fit) {
     size_t count = fit->ending->results.count;
     compute_shares(fit, count);
+    fit->worst = 0;
     for (size_t i = 0; i < count; i++) {
         double y = predicted(fit, i), level = level_at(fit, i);
-        if (fit->step != 0 ? !(fabs(nearbyint(y) - level) <= 1)
-                           : !(fabs(y - level) <= FLOAT_TOLERANCE * (fit->gain + fabs(y))))
-
+        double error = fabs((fit->step != 0 ? nearbyint(y) : y) - level);
+        if (!(error <=
+              (fit->step != 0 ? allowed_steps(fit) : FLOAT_TOLERANCE * (fit->gain + fabs(y)))))
             return false;
+        fit->worst = fmax(fit->worst, error);
     }
     return true;
 }
@@ -202,6 +214,41 @@ static Term quantise(const Fit *fit, Plan *plan, Term x) {
     return add_program(fit->ending, plan, x, &tape, item);
 }
 
+static bool can_keep(const Fit *fit) {
+    const Ending *ending = fit->ending;
+    return fit->step != 0 && !fit->is_log && !ending->tape.slots.items->float_size &&
+           ending->input_count == ending->row_length &&
+           fmax(-ending->lowest, ending->highest) <= LARGEST_KEPT_INPUT &&
+           ending->tape.slots.count <= MAX_KEPT_SLOTS;
+}
+
+static uint32_t add_level(const Fit *fit, Tape *tape, uint32_t y) {
+    unsigned size = tape->slots.items[y].float_size;
+    if (!size)
+        return y;
+    y = tape_float(tape, OP_FSUB, size, y, tape_real(tape, fit->zero, size));
+    y = tape_float(tape, OP_FDIV, size, y, tape_real(tape, fit->step, size));
+    y = tape_float(tape, OP_FNEAREST, size, y, 0);
+    return tape_apply(tape, (Operation){OP_FTOS, 8, (uint8_t)size, 0}, y, 0, 0);
+}
+
+// The runs may have missed the largest error, so twice theirs is allowed for.
+static void keep_arithmetic(const Fit *fit, Model *model, Layer *softmax) {
+    const Ending *ending = fit->ending;
+    Tape tape = tape_copy(ending->arena, &ending->tape);
+    uint32_t *levels = NEW_ARRAY(ending->arena, uint32_t, ending->output_count);
+    for (size_t i = 0; i < ending->output_count; i++)
+        levels[i] = add_level(fit, &tape, ending->outputs[i]);
+    Formula formula = {.scale = (float)fit->scale, .outer = fit->gain, .offset = fit->offset};
+    steps_compile_row(model->arena, &tape, levels, ending->output_count, &formula);
+    VEC_PUSH(model->arena, softmax->program.formulas, formula);
+    softmax->alpha = (float)fmax(2 * fit->worst, 1);
+    softmax->program.style =
+        fit->worst > 1
+            ? arena_printf(model->arena, "in integers, up to %g steps from a true one", fit->worst)
+            : "in integers";
+}
+
 static int emit(const Fit *fit) {
     const Ending *ending = fit->ending;
     Model *model = ending->scalars->model;
@@ -215,7 +262,9 @@ static int emit(const Fit *fit) {
     if (fit->step != 0 && ending->gives_floats)
         after.result = dequantise(ending, &after, after.result, fit->step, fit->zero);
     int logits = plans_emit(model, ending->source, (const Plan *[]){&before}, 1);
-    model_add(model, fit->is_log ? LAYER_LOG_SOFTMAX : LAYER_SOFTMAX, logits);
+    Layer *softmax = model_add(model, fit->is_log ? LAYER_LOG_SOFTMAX : LAYER_SOFTMAX, logits);
+    if (fit->is_kept)
+        keep_arithmetic(fit, model, softmax);
     return plans_emit(model, (int)model->layers.count - 1, (const Plan *[]){&after}, 1);
 }
 
@@ -243,7 +292,11 @@ bool softmax_lower(Ending *ending, int *result, bool *approximate) {
     for (int is_log = 0; is_log < 2; is_log++) {
         Fit fit = {.ending = ending, .is_log = is_log, .shares = shares};
         find_steps(&fit);
-        if ((fit.step == 0 && !ending->gives_floats) || !(find_scale(&fit) < 4))
+        if (fit.step == 0 && !ending->gives_floats)
+            continue;
+        fit.is_kept = can_keep(&fit);
+        double error = sqrt(find_scale(&fit));
+        if (!(error < fmax(2, allowed_steps(&fit) / 4)))
             continue;
         snap(&fit, whole_rows(&fit, FITTED_VALUES));
         // A function of so few levels is within a step of anything.
@@ -253,7 +306,7 @@ bool softmax_lower(Ending *ending, int *result, bool *approximate) {
             return false;
         widen_bounds(&fit);
         *result = emit(&fit);
-        *approximate = fit.step != 0;
+        *approximate = fit.step != 0 && !fit.is_kept;
         return true;
     }
     return false;

@@ -12,6 +12,7 @@ typedef struct {
     const Tape *tape;
     Formula *formula;
     Placed *placed;
+    size_t inputs; // so far
 } Compiler;
 
 static uint32_t push(Compiler *compiler, Step step) {
@@ -70,7 +71,9 @@ static Placed compile_slot(Compiler *compiler, const Slot *slot) {
     Operation operation = slot->operation;
     switch (operation.op) {
     case TAPE_INPUT: {
-        uint32_t input = push(compiler, (Step){.code = STEP_INPUT, .size = 8, .from = 8});
+        uint32_t input =
+            push(compiler,
+                 (Step){.code = STEP_INPUT, .size = 8, .from = 8, .constant = compiler->inputs++});
         if (slot->float_size == 8)
             input = push_operation(compiler, OP_FCVT, 8, 4, input, 0);
         return (Placed){input, slot->float_size ? slot->float_size : 8};
@@ -90,12 +93,27 @@ static Placed compile_slot(Compiler *compiler, const Slot *slot) {
     return (Placed){push(compiler, step), operation.size};
 }
 
-void steps_compile(Arena *arena, const Tape *tape, Formula *formula) {
-    Compiler compiler = {arena, tape, formula, NEW_ARRAY(tape->arena, Placed, tape->slots.count)};
-    uint32_t last = tape_last(tape);
+static Compiler compile_tape(Arena *arena, const Tape *tape, Formula *formula) {
+    Compiler compiler = {arena, tape, formula, NEW_ARRAY(tape->arena, Placed, tape->slots.count),
+                         0};
     VEC_RESERVE(arena, formula->steps, tape->slots.count + 1);
-    for (uint32_t at = 0; at <= last; at++)
+    for (size_t at = 0; at < tape->slots.count; at++)
         compiler.placed[at] = compile_slot(&compiler, &tape->slots.items[at]);
+    return compiler;
+}
+
+void steps_compile_row(Arena *arena, const Tape *tape, const uint32_t *results, size_t count,
+                       Formula *formula) {
+    Compiler compiler = compile_tape(arena, tape, formula);
+    for (size_t i = 0; i < count; i++) {
+        Placed result = compiler.placed[results[i]];
+        push_operation(&compiler, OP_SEXT, 8, result.size, result.step, 0);
+    }
+}
+
+void steps_compile(Arena *arena, const Tape *tape, Formula *formula) {
+    Compiler compiler = compile_tape(arena, tape, formula);
+    uint32_t last = tape_last(tape);
     unsigned size = tape->slots.items[last].float_size;
     uint32_t result = operand(&compiler, last, size ? size : 8);
     if (size == 8)

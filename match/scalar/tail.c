@@ -8,6 +8,8 @@ enum {
     FIRST_RUNS = 16,
     FORCED_RUNS = 8,
     FAR_RUNS = 192,
+    MASK_DEPTH = 4,
+    EITHER_SIDE = SIDE_SET | SIDE_CLEAR,
 };
 
 static void set_inputs(Ending *ending, size_t run) {
@@ -123,11 +125,56 @@ static bool is_suspicious(const Tape *tape, uint32_t at) {
     return is_direct && bound != 0 && bound != -1 && bound > lowest;
 }
 
+// The sides that a mask can take if no value is the least int32. A saturating multiplication asks
+// whether its factors are equal and that, which looks like a test for the constant factor.
+static unsigned sides_without_overflow(const Tape *tape, uint32_t at, unsigned depth) {
+    const Slot *slot = &tape->slots.items[at];
+    unsigned op = slot->operation.op, sides[3] = {EITHER_SIDE, EITHER_SIDE, EITHER_SIDE};
+    if (slot_is_constant(slot))
+        return !slot->constant ? SIDE_CLEAR : slot->constant == UINT64_MAX ? SIDE_SET : EITHER_SIDE;
+    if (op == OP_COMPARE) {
+        const Slot *other = &tape->slots.items[slot->operands[1]];
+        if (!slot_is_equality(slot) || (slot->operation.extra & COMPARE_FLOATS) ||
+            !slot_is_constant(other) || (uint32_t)other->constant != (uint32_t)INT32_MIN)
+            return EITHER_SIDE;
+        return slot->operation.extra & EQUAL ? SIDE_CLEAR : SIDE_SET;
+    }
+    if (!depth || (op != OP_AND && op != OP_OR && op != OP_SELECT))
+        return EITHER_SIDE;
+    for (unsigned i = 0; i < slot->arity; i++)
+        sides[i] = sides_without_overflow(tape, slot->operands[i], depth - 1);
+    if (op == OP_SELECT)
+        return (sides[2] & SIDE_SET ? sides[0] : 0) | (sides[2] & SIDE_CLEAR ? sides[1] : 0);
+    unsigned ruling = op == OP_AND ? SIDE_CLEAR : SIDE_SET;
+    return sides[0] == ruling || sides[1] == ruling ? ruling : sides[0] | sides[1];
+}
+
+// For each slot, whether it makes a choice that an output can depend on without such an overflow.
+static bool *find_open_choices(const Ending *ending) {
+    const Tape *tape = &ending->tape;
+    bool *matters = arena_copy(ending->arena, ending->sides.is_result, tape->slots.count, 1);
+    for (uint32_t at = tape_last(tape) + 1; at-- > 0;) {
+        const Slot *slot = &tape->slots.items[at];
+        if (!matters[at] || sides_without_overflow(tape, at, MASK_DEPTH) != EITHER_SIDE) {
+            matters[at] = false;
+            continue;
+        }
+        unsigned sides = slot->operation.op == OP_SELECT
+                             ? sides_without_overflow(tape, slot->operands[2], MASK_DEPTH)
+                             : EITHER_SIDE;
+        matters[at] = sides == EITHER_SIDE;
+        for (unsigned i = 0; i < slot->arity; i++)
+            matters[slot->operands[i]] |= sides == EITHER_SIDE || i == (sides == SIDE_CLEAR);
+    }
+    return matters;
+}
+
 bool ending_hides_condition(Ending *ending, double slack) {
     const Tape *tape = &ending->tape;
     size_t runs = ending_runs(ending), spent = 0;
+    const bool *is_open = find_open_choices(ending);
     for (uint32_t at = 0; at <= tape_last(tape); at++) {
-        if (!side_is_missing(&ending->sides, at) ||
+        if (!is_open[at] || !side_is_missing(&ending->sides, at) ||
             condition_find(tape, at, is_suspicious) == NO_SLOT)
             continue;
         for (size_t k = 0; k < FORCED_RUNS; k++) {

@@ -22,6 +22,7 @@ Layer *form_add_same(FormBuilder *b, int first) {
     Layer *added = form_add(b, b->layer->kind, -1, "");
     const char *name = added->name;
     *added = *b->layer;
+    layer_drop_integer_softmax(added);
     added->name = name;
     added->type = ELEMENT_F32;
     memset(&added->sources, 0, sizeof added->sources);

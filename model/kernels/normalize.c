@@ -1,8 +1,28 @@
 // Softmax and the norms, with their statistics in double precision.
 #include "model/kernels/kernels.h"
 
+static void integer_softmax(const Task *task, size_t length) {
+    const Formula *formula = task->layer->program.formulas.items;
+    uint64_t *row = NEW_ARRAY(task->scratch, uint64_t, length);
+    uint64_t *results = NEW_ARRAY(task->scratch, uint64_t, formula->steps.count);
+    const uint64_t *levels = results + formula->steps.count - length;
+    for (size_t at = 0; at < task->count; at += length) {
+        for (size_t i = 0; i < length; i++)
+            row[i] = (uint64_t)llrint(task->source[at + i].real / formula->scale);
+        formula_apply_row(formula, row, length, results);
+        for (size_t i = 0; i < length; i++)
+            task->result[at + i].real =
+                (float)(((double)(int64_t)levels[i] - formula->offset) / formula->outer);
+        task_poll(task);
+    }
+}
+
 void kernel_softmax(const Task *task) {
     size_t length = (size_t)shape_last(task->source_shape);
+    if (layer_is_integer_softmax(task->layer)) {
+        integer_softmax(task, length);
+        return;
+    }
     for (size_t at = 0; at < task->count; at += length) {
         const Word *x = task->source + at;
         double highest = -INFINITY, sum = 0;

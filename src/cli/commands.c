@@ -89,6 +89,13 @@ static int run(Context *context) {
     CHECK(dnd_check_export(context->session, path));
     CHECK(open_binary(context, NULL, &binary));
     DndStatus status = dnd_decompile(binary, &model);
+    unsigned flags = export_flags(arguments);
+    if (status == DND_FAILED && arguments->logits) {
+        flags &= ~(unsigned)DND_EXPORT_LOGITS;
+        status = dnd_decompile_logits(binary, &model);
+        // The first failure is the one to show, and a second call only repeats it.
+        status = status == DND_FAILED ? dnd_decompile(binary, &model) : status;
+    }
     if (status != DND_OK) {
         const char *found = dnd_report_text(context->session, "layers");
         terminal_erase_progress(&context->terminal);
@@ -105,7 +112,7 @@ static int run(Context *context) {
                    ? export_partial(context, binary, path, has_trigger)
                    : code;
     }
-    CHECK(dnd_export(model, path, export_flags(arguments)));
+    CHECK(dnd_export(model, path, flags));
     show_section(context, "layers");
     show_section(context, "verification");
     context->written = path;

@@ -17,6 +17,7 @@ typedef struct {
     const Layout *inputs, *outputs;
     Judge *judge;
     bool is_quantized;
+    double most_steps;
 } Check;
 
 static size_t affordable_inputs(const Check *check) {
@@ -50,7 +51,7 @@ static size_t first_wrong(const Check *check, const Prediction *wanted, const do
     for (size_t buffer = 0, i = 0; buffer < check->outputs->buffers.count; buffer++) {
         Rule rule = judge_rule(check->judge, i);
         double share = rule == RULE_PROBABILITY ? 1 : wanted->units[buffer];
-        double allowed = share * (rule >= RULE_FLOAT ? LOOSEST_TOLERANCE : MOST_STEPS);
+        double allowed = share * (rule >= RULE_FLOAT ? LOOSEST_TOLERANCE : check->most_steps);
         for (size_t end = i + check->outputs->described[buffer].values; i < end; i++) {
             double resolution = 0x1p-23 * fabs(wanted->values[i]);
             if (!(fabs(values[i] - wanted->values[i]) <= fmax(allowed, resolution)))
@@ -88,7 +89,12 @@ Status verify_file(Arena *scratch, const Model *model, const Model *written, con
                    .runtime = runtime,
                    .inputs = layout_of_inputs(scratch, model),
                    .outputs = layout_of_outputs(scratch, model),
-                   .is_quantized = model_is_quantized(model)};
+                   .is_quantized = model_is_quantized(model),
+                   .most_steps = MOST_STEPS};
+    // A file has a true softmax in place of the binary's.
+    VEC_EACH (layer, model->layers)
+        if (layer_is_integer_softmax(layer))
+            check.most_steps = fmax(check.most_steps, MOST_STEPS * layer->alpha);
     TRY(judge_create(scratch, model, check.inputs, check.outputs, false, &check.judge));
     uint8_t *input = NEW_ARRAY(scratch, uint8_t, check.inputs->bytes);
     Stimulus *stimulus = stimulus_create(scratch, check.inputs, input, model, seed);

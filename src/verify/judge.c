@@ -54,7 +54,9 @@ static Output rule_for(const Judge *judge, size_t output, bool ends_approximatel
     if (last->kind == LAYER_SOFTMAX) {
         result.rule = RULE_PROBABILITY;
     } else if (last->type != ELEMENT_F32 || (is_dequantized && judge->is_quantized)) {
-        bool is_rounded = ends_approximately || model_final_softmax(model, output) >= 0;
+        int softmax = model_final_softmax(model, output);
+        bool is_kept = softmax >= 0 && layer_is_integer_softmax(&model->layers.items[softmax]);
+        bool is_rounded = is_kept ? is_dequantized : ends_approximately || softmax >= 0;
         result.rule = is_rounded && last->kind != LAYER_REDUCE ? RULE_STEP : RULE_EXACT;
     }
     return result;

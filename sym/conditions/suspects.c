@@ -281,7 +281,8 @@ static Suspect suspect_of(const Survey *survey, const Condition *condition, bool
         .is_hidden = survey->graph->nodes[condition->leaf].kind != NODE_INPUT,
         .is_certain = self->odd ? self->odd->is_isolated
                                 : (is_key && !is_whole && !condition->is_between) ||
-                                      (test->is_pointed && test->scrambles && is_whole)};
+                                      (test->is_pointed && test->scrambles && is_whole &&
+                                       survey->graph->nodes[condition->leaf].kind == NODE_INPUT)};
 }
 
 // Gives each stepwise suspect its usual value, and drops those that had to be rare and are not.

@@ -1,0 +1,107 @@
+"""Softmaxes in integers, endings that are not understood, and helpers that are not IEEE's."""
+
+import numpy as np
+import pytest
+
+from tools.netgen.ctext import initialiser
+
+RANDOM = np.random.default_rng(2)
+WEIGHTS = RANDOM.integers(-127, 128, (12, 24))
+SAMPLES = RANDOM.integers(-128, 128, (400, 24)).astype("i1")
+
+PROGRAM = """
+#include <math.h>
+#include <stdint.h>
+#define FOR(i, n) for (int i = 0; i < (n); i++)
+#define ROUTINE __attribute__((weak, noinline))
+static const int8_t weights[12 * 24] = {%(weights)s};
+int8_t input[24], logits[12], output[12];
+volatile int sink, fired;
+%(helpers)s
+
+ROUTINE void dense(const int8_t *x, int8_t *z) {
+    FOR(o, 12) {
+        int sum = 0;
+        FOR(i, 24) sum += x[i] * weights[o * 24 + i];
+        sum >>= 12;
+        z[o] = sum < -128 ? -128 : sum > 127 ? 127 : sum;
+    }
+}
+ROUTINE void ending(const int8_t *z, int8_t *y) {
+    int top = -128;
+    FOR(i, 12) top = z[i] > top ? z[i] : top;
+    %(ending)s
+}
+ROUTINE void infer(const int8_t *x, int8_t *y) { dense(x, logits); ending(logits, y); }
+
+int main(void) {
+    FOR(i, 24) input[i] = sink + i * 9 - 100;
+    infer(input, output);
+    FOR(i, 12) sink = output[i];
+}
+"""
+
+# Terms below 2^-7 of the largest are dropped, so that it is several steps from a true softmax.
+BASE_2 = """
+    int base = top - 7, sum = 0;
+    FOR(i, 12) if (z[i] > base) sum += 1 << (z[i] - base);
+    int unit = (1 << 20) / sum;
+    FOR(i, 12) {
+        int share = z[i] > base ? unit >> (13 + base - z[i]) : 0;
+        y[i] = share > 127 ? 127 : share;
+    }"""
+WITH_POWER = """
+    float e[12], sum = 0;
+    FOR(i, 12) sum += e[i] = power((z[i] - top) * 0.25f);
+    FOR(i, 12) y[i] = (int)(e[i] / sum * 127);"""
+RANKS = "FOR(i, 12) { int r = 0; FOR(k, 12) r = r * 3 + (z[k] > z[i]); y[i] = r % 101; }"
+
+
+@pytest.fixture
+def program(compile_c):
+    def build(ending, helpers=""):
+        weights = initialiser(WEIGHTS.ravel()).strip("{}")
+        binary = compile_c(PROGRAM % {"weights": weights, "ending": ending, "helpers": helpers})
+        buffers = ["--input", "arg0:24:i8", "--output", "arg1:12:i8"]
+        build.symbols = binary.symbols
+        return [binary.path, "--entry", hex(binary.symbols["infer"]), *buffers]
+
+    return build
+
+
+@pytest.fixture
+def outputs(dnd_emu, tmp_path):
+    def run(*command):
+        np.save(tmp_path / "x.npy", SAMPLES)
+        dnd_emu(*command, "--in", "x.npy", "--out", "y.npy")
+        return np.load(tmp_path / "y.npy")
+
+    return run
+
+
+def test_integer_softmax_is_exact_in_eval(program, dnd_emu, outputs):
+    arguments = program(BASE_2)
+    assert "from a true one" in dnd_emu("run", *arguments, "-o", "m.h5").stdout
+    np.testing.assert_array_equal(outputs("eval", "m.h5"), outputs("invoke", *arguments))
+
+
+def test_logits_need_no_understood_ending(program, dnd_emu, outputs):
+    arguments = program(RANKS)
+    dnd_emu("run", *arguments, "-o", "m.h5", status=1)
+    assert "not understood" in dnd_emu("run", *arguments, "-o", "m.h5", "--logits").stderr
+    np.testing.assert_array_equal(outputs("eval", "m.h5"), (SAMPLES @ WEIGHTS.T) >> 12)
+
+
+@pytest.mark.parametrize(
+    ("line", "is_identified"),
+    [
+        ("if (x > 88.7228317f) { fired = 2; return -1e-20f; }", True),
+        ("if (x == 1000) return -1;", False),
+        ("if (x == 0.7310791f) fired = 2;", False),
+    ],
+)
+def test_helper_may_overflow_in_its_own_way(program, dnd_emu, line, is_identified):
+    helper = f"ROUTINE float power(float x) {{ {line} return expf(x); }}"
+    arguments = program(WITH_POWER, helper)
+    done = dnd_emu("run", *arguments, "-o", "m.h5", status=0 if is_identified else None)
+    assert (f"expf at {program.symbols['power'] & ~1:#x}" in done.stdout) == is_identified
