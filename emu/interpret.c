@@ -33,9 +33,7 @@ static void fill_tlb(Interpreter *self, uint64_t address, bool is_write) {
     uint8_t *bytes = machine_page(self->machine, page, is_write);
     if (!bytes)
         return;
-    const Observer *observer = &self->observer;
-    uint8_t *shadow = observer->shadow_page ? observer->shadow_page(observer->user, page) : NULL;
-    *entry = (TlbEntry){.page = page, .bytes = bytes, .shadow = shadow};
+    *entry = (TlbEntry){page, bytes, .is_watched = self->observer.on_access != NULL};
     // Writing may have given the page a copy of its own.
     if (is_write)
         *tlb_entry(&self->core, page, false) = *entry;

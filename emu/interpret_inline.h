@@ -56,14 +56,6 @@ ALWAYS_INLINE uint64_t address_of(const Step *step, unsigned from) {
            size_mask(from);
 }
 
-ALWAYS_INLINE bool has_alert(const uint8_t *shadow, unsigned bytes) {
-    uint64_t any = 0;
-#pragma GCC unroll 8
-    for (unsigned at = 0; at < bytes; at += 8)
-        any |= load_bits(shadow + at, MIN(bytes - at, 8));
-    return any & (SHADOW_ALERT * UINT64_C(0x0101010101010101) & size_mask(MIN(bytes, 8)));
-}
-
 // False, with nothing moved, if the access must take the slow path.
 ALWAYS_INLINE bool access_quickly(Step *step, Core *core, bool is_write, unsigned bytes,
                                   unsigned from) {
@@ -72,17 +64,11 @@ ALWAYS_INLINE bool access_quickly(Step *step, Core *core, bool is_write, unsigne
     // An access that crosses a page ends in one that has another entry.
     if (UNLIKELY(entry->page != ((address + bytes - 1) & -(uint64_t)GUEST_PAGE_BYTES)))
         return false;
-    uint8_t *host = entry->bytes + offset, *shadow = entry->shadow;
-    if (shadow) {
-        if (UNLIKELY(address - step->low >= step->quiet_bytes)) {
-            if (step->is_sampled)
-                return false;
-            step_note_address(step, address);
-        }
-        if (is_write)
-            memset(shadow + offset, SHADOW_WRITTEN, bytes);
-        else if (UNLIKELY(has_alert(shadow + offset, bytes)))
+    uint8_t *host = entry->bytes + offset;
+    if (entry->is_watched && UNLIKELY(address - step->low >= step->quiet_bytes)) {
+        if (step->is_sampled)
             return false;
+        step_note_address(step, address);
     }
     move_bytes(is_write ? host : step->dst, is_write ? step->c : host, bytes);
     return true;

@@ -19,9 +19,7 @@ typedef struct {
     Status (*on_transfer)(void *user, const Transfer *transfer, bool *link);
     // Told of each block that is entered other than by a link.
     void (*on_block)(void *user, Translation *translation);
-    // The next two may both be NULL. This gives the shadow of the page at an address...
-    uint8_t *(*shadow_page)(void *user, uint64_t page);
-    // ...and this is told of the accesses that take the slow path, and keeps the shadow for them.
+    // Told of the accesses that take the slow path. Without it, none is watched.
     void (*on_access)(void *user, Step *step, uint64_t address);
 } Observer;
 

@@ -45,20 +45,19 @@ struct Translation {
     uint32_t mark; // the observer's
 };
 
-// A watched guest has one of these for each byte of its memory.
-enum { SHADOW_ALERT = 1, SHADOW_WRITTEN = 2 };
 enum { TLB_ENTRIES = 1024 };
 
 typedef struct {
     uint64_t page; // its address, or NO_ADDRESS
-    uint8_t *bytes, *shadow;
+    uint8_t *bytes;
+    bool is_watched;
     uint64_t padding;
 } TlbEntry;
 
 struct Core {
     TlbEntry tlb[2][TLB_ENTRIES]; // for reading, and for writing
     uint64_t code_mask;
-    // Performs a load or store that missed the TLB, or a watched load of a SHADOW_ALERT byte.
+    // Performs a load or store that missed the TLB, or that is sampled.
     bool (*access)(Core *core, Step *step, uint64_t address);
     Step *last;      // the exit that was taken, or the access that faulted
     uint64_t target; // of either

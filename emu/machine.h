@@ -44,6 +44,8 @@ const Cpu *snapshot_cpu(const Snapshot *snapshot);
 const Routine *snapshot_routine(const Snapshot *snapshot);
 // Sorted by address. Their bytes must not be written.
 const Region *snapshot_regions(const Snapshot *snapshot, size_t *count);
+// The one that holds `address`, or NULL.
+const Region *snapshot_region(const Snapshot *snapshot, uint64_t address);
 // When the guest last wrote this byte before the entry, on a clock that only rises; 0 for never.
 // `run`, if given, gets the extent of the copy or fill that the write was part of.
 uint64_t snapshot_last_write(const Snapshot *snapshot, uint64_t address, Buffer *run);

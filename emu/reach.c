@@ -43,7 +43,8 @@ static Status reach_bare(Machine *machine, const Image *image, const ReachOption
     return entry_freeze_called(machine, image, options, snapshot);
 }
 
-Status reach(Arena *arena, const Image *image, const ReachOptions *options, Snapshot **snapshot) {
+static Status reach_by_kind(Arena *arena, const Image *image, const ReachOptions *options,
+                            Snapshot **snapshot) {
     Job *job = arena_job(arena);
     if (image_is_hosted(image))
         return hosted_reach(arena, image, options, snapshot);
@@ -57,16 +58,29 @@ Status reach(Arena *arena, const Image *image, const ReachOptions *options, Snap
     uint64_t entry;
     TRY(image_resolve(job, image, "--entry", options->entry, &entry));
     Machine *machine = guest_create(arena, image->isa);
+    if (options->lineage)
+        lineage_attach(options->lineage, machine);
     return image->isa == &ISA_THUMB ? firmware_reach(machine, image, options, entry, snapshot)
                                     : reach_bare(machine, image, options, entry, snapshot);
 }
 
-Status reach_watch(Arena *arena, const Image *image, const ReachOptions *options,
-                   const BootWatcher *watcher) {
-    if (image->kind != IMAGE_FIRMWARE)
-        return STATUS_OK;
+Status reach(Arena *arena, const Image *image, const ReachOptions *options, Snapshot **snapshot) {
+    Status status = reach_by_kind(arena, image, options, snapshot);
+    if (options->lineage)
+        lineage_attach(options->lineage, NULL);
+    return status;
+}
+
+Status reach_survey(Arena *arena, const Image *image, const ReachOptions *options, U64Vec targets) {
     Arena *scratch = arena_child(arena);
-    Status status = firmware_watch(guest_create(scratch, image->isa), image, options, watcher);
+    Machine *machine = guest_create(scratch, image->isa);
+    lineage_attach(options->lineage, machine);
+    Status status = STATUS_OK;
+    if (image_is_hosted(image))
+        status = hosted_run(machine, image, options);
+    else if (image->kind == IMAGE_FIRMWARE)
+        status = firmware_survey(machine, image, options, targets);
+    lineage_attach(options->lineage, NULL);
     arena_free(scratch);
     return status;
 }

@@ -1,5 +1,5 @@
-// Ranks functions as inference routines. The one that is wanted has several stages that multiply,
-// and is neither one kernel of a network nor a mere wrapper round one.
+// Ranks functions as inference routines by their code alone. The one that is wanted has several
+// stages that multiply, and is neither one kernel of a network nor a mere wrapper round one.
 #include "emu/scan_state.h"
 
 #include <inttypes.h>
@@ -83,41 +83,34 @@ static bool is_main(const Scanner *scanner, uint32_t index, const Profile *profi
 static Ranked judge(Scanner *scanner, uint32_t index) {
     Arena *arena = scanner->arena;
     const Function *function = &scanner->functions.items[index];
-    bool measured = function->measured.stages > 0;
-    const Profile *profile = measured ? &function->measured : &function->estimate;
-    Ranked ranked = {.candidate = {.entry = function->entry, .reached = function->ran},
-                     .function = index};
+    const Profile *profile = &function->estimate;
+    Ranked ranked = {.candidate = {.entry = function->entry}, .function = index};
     Verdict verdict = {arena, &ranked.candidate};
     const char *plural = profile->stages == 1 ? "" : "s";
-    ranked.candidate.score = (measured ? 20 + log2(profile->multiplies) / 2
-                                       : log2(MIN(profile->multiplies, 1 << 20)) / 2) +
-                             2 * log2(MIN(profile->stages, 6));
+    ranked.candidate.score =
+        log2(MIN(profile->multiplies, 1 << 20)) / 2 + 2 * log2(MIN(profile->stages, 6));
     ranked.candidate.evidence =
-        measured
-            ? arena_printf(arena, "ran during start-up: %.0f multiplications in %u stage%s",
-                           profile->multiplies, profile->stages, plural)
-            : arena_printf(arena, "%u stage%s with loops that multiply", profile->stages, plural);
-    bool returns = measured ? function->returned : function->may_return;
+        arena_printf(arena, "%u stage%s with loops that multiply", profile->stages, plural);
+    bool returns = function->may_return;
     bool wraps = profile->largest_share > 0.9 && profile->largest_stages >= MAX(2, profile->stages);
-    weigh(verdict, function->data_bytes > 0, measured ? 0.5 : 3,
+    weigh(verdict, function->data_bytes > 0, 3,
           arena_printf(arena, "refers to %" PRIu64 " bytes of constant arrays",
                        function->data_bytes));
-    weigh(verdict, !measured && function->uses_floats, 1, "multiplies floats");
-    weigh(verdict, measured && function->dispatches && profile->stages > 1, 2,
-          "calls its stages through pointers");
+    weigh(verdict, function->uses_floats, 1, "multiplies floats");
     weigh(verdict, !returns, -8, "does not return");
     weigh(verdict, function->uses_devices, -2.5, "may use peripherals");
     weigh(verdict, is_main(scanner, index, profile), -4, "looks like `main`");
     weigh(verdict, wraps, -2, "one call does nearly all the work");
     weigh(verdict, profile->stages > 1 && profile->compound_stages == profile->stages, -2.5,
           "each stage has stages of its own");
-    weigh(verdict, measured && profile->multiplies * 400 < (double)function->instructions, -6,
-          "few of its instructions multiply");
-    weigh(verdict, !measured && function->ran, -6, "did not multiply when it ran");
-    weigh(verdict, !measured && !function->is_rooted && scanner->image->kind != IMAGE_SHARED, -3,
+    weigh(verdict, !function->is_rooted && scanner->image->kind != IMAGE_SHARED, -3,
           "no direct calls lead to it");
     ranked.may_lead = profile->stages > 1 && returns && !function->uses_devices &&
-                      (measured || (function->is_rooted && function->data_bytes && !function->ran));
+                      function->is_rooted && function->data_bytes;
+    VEC_EACH (caller, scanner->functions)
+        ranked.candidate.has_larger_caller |=
+            caller->estimate.stages > 1 &&
+            map_find(&scanner->calls, (uint64_t)(caller - scanner->functions.items) << 32 | index);
     return ranked;
 }
 
@@ -149,9 +142,6 @@ static void mark_rooted(Scanner *scanner) {
         if (callee)
             scanner_add_call(scanner, root, (uint32_t)*callee);
     }
-    for (uint32_t index = 0; index < scanner->functions.count; index++)
-        if (scanner->functions.items[index].ran)
-            scanner_add_call(scanner, root, index);
     const bool *rooted = functions_beneath(scanner, root);
     for (size_t i = 0; i < scanner->functions.count; i++)
         scanner->functions.items[i].is_rooted = rooted[i];
@@ -188,30 +178,18 @@ static bool calls_several_networks(const Ranked *self, const Ranked *ranked, siz
     return called > 1;
 }
 
-static RankedVec rank(Scanner *scanner) {
+static Status scan_with(Scanner *scanner, Arena *arena, Scan *scan) {
+    scanner->flow = flow_create(scanner->arena, scanner->code);
+    TRY(scan_code(scanner));
     mark_rooted(scanner);
     RankedVec ranked = {0};
     for (uint32_t index = 0; index < scanner->functions.count; index++) {
         const Function *function = &scanner->functions.items[index];
-        if (function->measured.stages || function->estimate.stages)
+        if (function->estimate.stages)
             VEC_PUSH(scanner->arena, ranked, judge(scanner, index));
     }
     VEC_SORT(ranked, compare_ranked);
     ranked.count = MIN(ranked.count, MAX_CANDIDATES);
-    return ranked;
-}
-
-static Status scan_with(Scanner *scanner, Arena *arena, const ReachOptions *options, Scan *scan) {
-    TRY(scan_open(scanner));
-    TRY(scan_code(scanner));
-    RankedVec ranked = rank(scanner);
-    if (scanner->image->kind == IMAGE_FIRMWARE) {
-        U64Vec targets = {0};
-        VEC_EACH (item, ranked)
-            VEC_PUSH(scanner->arena, targets, item->candidate.entry);
-        TRY(scan_boot(scanner, options, targets));
-        ranked = rank(scanner);
-    }
     scan->networks = group(scanner, ranked.items, ranked.count);
     VEC_SORT(ranked, compare_ranked);
     VEC_EACH (item, ranked) {
@@ -223,10 +201,12 @@ static Status scan_with(Scanner *scanner, Arena *arena, const ReachOptions *opti
     return STATUS_OK;
 }
 
-Status scan_image(Arena *arena, const Image *image, const ReachOptions *options, Scan *scan) {
+Status scan_image(Arena *arena, const Image *image, Scan *scan, Code **code) {
     Scanner scanner = {.arena = arena_child(arena), .image = image};
     *scan = (Scan){0};
-    Status status = scan_with(&scanner, arena, options, scan);
+    TRY(scan_open(&scanner, arena));
+    *code = scanner.code;
+    Status status = scan_with(&scanner, arena, scan);
     arena_free(scanner.arena);
     return status;
 }

@@ -2,14 +2,16 @@
 #ifndef EMU_SCAN_H
 #define EMU_SCAN_H
 
-#include "emu/reach.h"
+#include "emu/code.h"
+#include "emu/image.h"
 
 typedef struct {
     uint64_t entry;   // without a Thumb bit
     unsigned network; // from 0; candidates with the same number are rivals for one network
     double score;
-    bool reached;         // it ran when the image was started
-    const char *evidence; // for the user
+    bool reached;           // it ran when the image was started
+    const char *evidence;   // for the user
+    bool has_larger_caller; // which has other stages that multiply
 } ScanCandidate;
 
 typedef struct {
@@ -17,7 +19,7 @@ typedef struct {
     unsigned networks;
 } Scan;
 
-// Finding nothing is not a failure. Of `options`, only the skips are used.
-Status scan_image(Arena *arena, const Image *image, const ReachOptions *options, Scan *scan);
+// Finding nothing is not a failure. `code` is given the image's, which lasts as long as the arena.
+Status scan_image(Arena *arena, const Image *image, Scan *scan, Code **code);
 
 #endif

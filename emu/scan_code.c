@@ -31,9 +31,9 @@ static bool read_word(const Image *image, uint64_t address, unsigned size, uint6
     return true;
 }
 
-Status scan_open(Scanner *scanner) {
+Status scan_open(Scanner *scanner, Arena *arena) {
     const Image *image = scanner->image;
-    Machine *machine = guest_create(scanner->arena, image->isa);
+    Machine *machine = guest_create(arena, image->isa);
     VEC_EACH (segment, image->segments) {
         if (!segment->executable || !segment->bytes.size)
             continue;
@@ -45,9 +45,7 @@ Status scan_open(Scanner *scanner) {
     if (image->vector_table != NO_ADDRESS)
         read_word(image, image->vector_table + 4, 4, &scanner->reset);
     scanner->reset &= image->isa->code_mask;
-    TRY(code_create(scanner->arena, machine, &scanner->code));
-    scanner->flow = flow_create(scanner->arena, scanner->code);
-    return STATUS_OK;
+    return code_create(arena, machine, &scanner->code);
 }
 
 static bool is_code_pointer(const Scanner *scanner, uint64_t word) {
@@ -167,8 +165,6 @@ static size_t read_function(Scanner *scanner, uint32_t index) {
             scanner_add_call(scanner, index, scanner_function(scanner, callee));
         Function *function = &scanner->functions.items[index];
         function->may_return |= exit->code == IR_RETURN || block_jumps_indirectly(node->block);
-        function->dispatches |=
-            exit->code == IR_CALL && exit->a != IR_IMM && node->loop != FLOW_NONE;
     }
     return graph->nodes.count;
 }

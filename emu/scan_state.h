@@ -1,4 +1,4 @@
-// Inside the scan: what is known of each function, from its code and from running it.
+// Inside the scan: what is known of each function from its code.
 #ifndef EMU_SCAN_STATE_H
 #define EMU_SCAN_STATE_H
 
@@ -16,18 +16,14 @@ typedef struct {
 
 typedef struct {
     uint64_t entry;
-    U32Vec callees;        // called directly, or seen to be called
-    Profile estimate;      // from the code
-    Profile measured;      // of its heaviest call during the boot
-    uint64_t instructions; // of that call
-    U64Vec constants;      // addresses in the image that it refers to
-    uint64_t data_bytes;   // of the large arrays among those, its callees' included
+    U32Vec callees;      // called directly
+    Profile estimate;    // from the code
+    U64Vec constants;    // addresses in the image that it refers to
+    uint64_t data_bytes; // of the large arrays among those, its callees' included
     unsigned callers;
     uint8_t visit;
-    bool ran, returned;
     bool may_return;
     bool uses_devices;             // itself or beneath
-    bool dispatches;               // calls through a pointer, in a loop
     bool is_pointed_to, is_rooted; // rooted: direct calls lead to it from where the image starts
     bool uses_floats;
 } Function;
@@ -59,9 +55,7 @@ void scanner_add_call(Scanner *scanner, uint32_t caller, uint32_t callee);
 uint64_t outermost_header(const FlowGraph *graph, const FlowNode *node);
 
 // Maps the image, so that its code can be lifted.
-Status scan_open(Scanner *scanner);
-// Start-up is steered towards `targets`, the likeliest first.
-Status scan_boot(Scanner *scanner, const ReachOptions *options, U64Vec targets);
+Status scan_open(Scanner *scanner, Arena *arena);
 Status scan_code(Scanner *scanner);
 
 #endif

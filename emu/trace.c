@@ -78,10 +78,9 @@ static Status trace_in(Tracer *tracer, Arena *arena, Trace *trace) {
     tracer->isa = machine_isa(machine);
     tracer->cpu = machine_cpu(machine);
     tracer->flow = flow_create(tracer->arena, interpreter_code(tracer->interpreter));
-    tracer->unwatched_page = arena_alloc(tracer->arena, GUEST_PAGE_BYTES, 1);
     tracer->lowest_sp = NO_ADDRESS;
-    interpreter_observe(tracer->interpreter, &(Observer){tracer, loops_on_transfer, pieces_on_block,
-                                                         memory_shadow_page, memory_on_access});
+    interpreter_observe(tracer->interpreter,
+                        &(Observer){tracer, loops_on_transfer, pieces_on_block, memory_on_access});
     const Routine *routine = snapshot_routine(tracer->snapshot);
     code_split(interpreter_code(tracer->interpreter), routine->stop);
     loops_begin(tracer, tracer->cpu->pc);
@@ -91,9 +90,8 @@ static Status trace_in(Tracer *tracer, Arena *arena, Trace *trace) {
     trace->instructions = interpreter_instructions(tracer->interpreter);
     trace->multiplies = tracer->multiplies;
     trace->beyond_unicorn = interpreter_met_beyond_unicorn(tracer->interpreter);
-    inputs_rank(tracer, arena, trace);
     kernels_describe(tracer, arena, trace);
-    return routine->has_caller ? memory_follow_caller(tracer, arena, trace) : STATUS_OK;
+    return STATUS_OK;
 }
 
 Status trace_routine(Arena *arena, const Snapshot *snapshot, Trace **trace) {

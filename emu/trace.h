@@ -28,23 +28,10 @@ typedef struct {
     VEC(TraceRange) ranges;
 } TraceKernel;
 
-typedef struct {
-    Buffer buffer;        // the type is a guess, or ELEMENT_UNKNOWN
-    uint64_t whole_bytes; // with a tail that is never read, if its writer shows one; else as buffer
-    double score;
-    const char *evidence; // for the user
-    bool is_data;         // it was blank, or written after the parameters
-    bool is_operand;      // such data that the routine is handed, so an input whatever else is
-    bool may_be_state;    // it outlives the call
-    bool may_overrun;     // nothing shows its end but the reads, and a vector's may go past it
-} InputCandidate;
-
 typedef struct Trace {
     uint64_t instructions, multiplies;
     bool beyond_unicorn; // it ran instructions that Unicorn cannot
     VEC(TraceKernel) kernels;
-    VEC(InputCandidate) inputs; // the likeliest first
-    VEC(Buffer) caller_reads;   // of what the routine wrote, what its caller went on to read
     struct TraceNests *nests;
 } Trace;
 

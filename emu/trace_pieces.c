@@ -15,7 +15,7 @@ static void add_block(Tracer *tracer, Translation *translation) {
     EACH_STEP (step, translation) {
         if (!step_is_access(step))
             continue;
-        VEC_PUSH(tracer->arena, tracer->sites, {.use = load_use(translation->block, step->op)});
+        VEC_PUSH(tracer->arena, tracer->sites, (Site){0});
         step->site = (uint32_t)tracer->sites.count;
     }
 }
@@ -142,11 +142,7 @@ static uint64_t collect_access(Tracer *tracer, Step *step, uint64_t runs) {
         VEC_PUSH(tracer->arena, tracer->current.spans,
                  {step->low, step->high + width, runs * width, site->stride, width,
                   step->op->code == IR_STORE, step->low != step->high});
-    for (size_t at = site->run; at; at = tracer->fresh.items[at - 1].earlier) {
-        tracer->fresh.items[at - 1].traffic = runs * width;
-        tracer->fresh.items[at - 1].moves = step->low != step->high;
-    }
-    *site = (Site){.use = site->use};
+    *site = (Site){0};
     step_forget_addresses(step);
     return hash;
 }
@@ -236,15 +232,6 @@ void pieces_join(Tracer *tracer, size_t first, uint64_t function, const FlowLoop
     }
     tracer->pieces.count = first + 1;
     conclude(joined, function, loop);
-}
-
-size_t piece_at(const Tracer *tracer, uint64_t time) {
-    size_t low = 0, high = tracer->pieces.count;
-    while (high - low > 1) {
-        size_t middle = (low + high) / 2;
-        *(tracer->pieces.items[middle].start <= time ? &low : &high) = middle;
-    }
-    return low;
 }
 
 bool piece_writes_into(const Piece *piece, uint64_t low, uint64_t end) {

@@ -39,31 +39,11 @@ typedef struct {
     bool reduces; // it multiplies, and reads more than it writes: a layer, not a copy
 } Piece;
 
-// What a block does with a value that it loads.
-typedef struct {
-    ElementType type;
-    bool steers;     // it is an address, or is compared as an integer
-    bool is_factor;  // of a float product
-    bool is_integer; // it is added or multiplied as one
-} LoadUse;
-
-// The extent of what one instruction, in one piece, read before anything else touched it.
-typedef struct {
-    uint64_t low, end, bytes;
-    uint64_t time; // the start of the piece
-    uint64_t traffic;
-    size_t earlier; // the same instruction's previous run in the piece, plus 1
-    LoadUse use;
-    bool moves;
-} FreshRun;
-
 // A load or store, in the current piece.
 typedef struct {
     uint64_t previous;
     int64_t stride;
     unsigned samples, votes;
-    size_t run; // its latest FreshRun, plus 1
-    LoadUse use;
 } Site;
 
 typedef struct {
@@ -114,16 +94,11 @@ typedef struct {
 
     VEC(TracedBlock) blocks; // by Translation.mark - 1
     VEC(Site) sites;         // by Step.site - 1
-    Site copier;             // stands for services
     U32Vec touched;          // blocks
     Piece current;
     VEC(Piece) pieces;
     uint64_t multiplies; // of finished pieces
 
-    Map shadows; // by page
-    uint8_t *unwatched_page;
-    uint64_t constant_pages;
-    VEC(FreshRun) fresh;
     uint64_t lowest_sp;
 
     Map piece_hashes;
@@ -168,23 +143,13 @@ void pieces_measure(const Tracer *tracer, uint64_t *multiplies, uint64_t *reach)
 bool pieces_hand_over(const Tracer *tracer, size_t first, size_t pass);
 // Counting only stores that move, unlike spills and counters.
 bool piece_writes_into(const Piece *piece, uint64_t low, uint64_t end);
-size_t piece_at(const Tracer *tracer, uint64_t time);
 void spans_coalesce(SpanVec *spans);
 
 // trace_memory.c
-uint8_t *memory_shadow_page(void *user, uint64_t page);
 void memory_on_access(void *user, Step *step, uint64_t address);
 void memory_on_service(Tracer *tracer, const ServiceEffect *effect);
-LoadUse load_use(const IrBlock *block, const IrOp *load);
-// NULL for memory that appeared after the snapshot.
-const Region *region_holding(const Snapshot *snapshot, uint64_t address);
-// Runs on in the caller, and notes what it reads of the routine's results.
-Status memory_follow_caller(Tracer *tracer, Arena *arena, Trace *trace);
 
 // trace_kernels.c: sets the kernels and nests, and spoils the pieces.
 void kernels_describe(Tracer *tracer, Arena *arena, Trace *trace);
-
-// trace_inputs.c
-void inputs_rank(Tracer *tracer, Arena *arena, Trace *trace);
 
 #endif

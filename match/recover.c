@@ -27,19 +27,14 @@ static Status match_execution(Arena *arena, Arena *scratch, const RecoveryReques
     return status;
 }
 
-// A tail that is never read still belongs to the input, if its writer shows that it is short.
-static Buffer whole_input(const RecoveryRequest *request, Buffer buffer) {
-    if (request->inputs.count != 1)
-        return buffer;
-    if (request->whole_bytes > buffer.bytes && request->whole_bytes < 2 * buffer.bytes)
-        buffer.bytes = request->whole_bytes;
-    return buffer;
-}
-
 static Status execute(Arena *arena, Arena *scratch, const RecoveryRequest *request,
                       Execution *execution, Recovery *recovery) {
     VEC_EACH (buffer, request->inputs)
-        VEC_PUSH(scratch, execution->inputs, {.buffer = whole_input(request, *buffer)});
+        VEC_PUSH(scratch, execution->inputs, {.buffer = *buffer});
+    VEC_EACH (buffer, request->state)
+        VEC_PUSH(scratch, execution->inputs, {.buffer = *buffer});
+    execution->state_count = request->state.count;
+    execution->evidence = request->evidence;
     VEC_EACH (buffer, request->outputs)
         VEC_PUSH(scratch, execution->outputs, {.buffer = *buffer});
     execution->tolerates_triggers = request->silenced != NULL;

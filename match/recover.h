@@ -6,17 +6,16 @@
 #include "model/model.h"
 #include "sym/conditions/conditions.h"
 
-typedef VEC(Buffer) Buffers;
-
 typedef struct {
     const Snapshot *snapshot;
     const Trace *trace;
-    Buffers inputs;       // an unknown type is found
-    bool are_guessed;     // so that types may change, and inputs that do nothing are dropped
-    bool may_overrun;     // as in InputCandidate
-    uint64_t whole_bytes; // of a lone input, as in InputCandidate; 0 if its size is certain
-    Buffers outputs;      // found if there are none
-    Shape input_shape;    // of the first input, in memory order; found if the rank is 0
+    Buffers inputs;   // an unknown type is found
+    bool are_guessed; // so that types may change, and inputs that do nothing are dropped
+    bool may_overrun; // nothing shows an input's end but the reads, and a vector's may go past it
+    Buffers state;    // further inputs, if the outputs depend on them
+    const OutputEvidence *evidence;
+    Buffers outputs;   // found if there are none
+    Shape input_shape; // of the first input, in memory order; found if the rank is 0
     // With this, the routine is taken as it is without the triggers at these tests.
     const SilencedTests *silenced;
 } RecoveryRequest;
@@ -30,7 +29,7 @@ typedef struct {
 typedef struct {
     Model *model;            // on failure, the layers found so far, ending at the deepest; or NULL
     Buffers inputs, outputs; // with types, as the model's inputs and outputs
-    Buffers state; // that the routine keeps between calls, whether or not it is among those
+    Buffers state;           // those that are both
     VEC(ProbedHelper) helpers;
     // The outputs are approximate, within a step, because the model ends in a softmax that the
     // binary computes in integers or rounds.

@@ -1,5 +1,6 @@
 # The library and the command line.
-file(GLOB sources CONFIGURE_DEPENDS *.c conditions/*.c verify/*.c report/*.c)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
+list(FILTER sources EXCLUDE REGEX "/cli/[^/]*$")
 add_library(dnd_src OBJECT ${sources})
 target_link_libraries(dnd_src PUBLIC dnd_match dnd_export)
 

@@ -5,7 +5,7 @@
 #include "src/partial.h"
 #include "src/patch.h"
 #include "src/report/report.h"
-#include "src/search.h"
+#include "src/search/search.h"
 #include "src/verify/fuzz.h"
 
 enum { DEFAULT_FUZZ_RUNS = 1000, DEFAULT_FUZZ_SECONDS = 10 };
@@ -51,14 +51,13 @@ DndStatus dnd_open(DndSession *session, const char *path, DndBinary **binary) {
 
 static Status need_scan(DndBinary *binary) {
     Session *session = binary->session;
-    if (binary->scan)
+    if (binary->survey)
         return STATUS_OK;
     session_enter(session, "scan");
-    Scan *scan = NEW(session->arena, Scan);
-    ReachOptions options = options_for_reach(&session->options);
-    TRY(scan_image(session->arena, binary->image, &options, scan));
-    binary->scan = scan;
-    report_scan(session->arena, session->report, binary->image, scan);
+    Survey *survey = NEW(session->arena, Survey);
+    TRY(survey_image(session->arena, session, binary->image, survey));
+    binary->survey = survey;
+    report_scan(session->arena, session->report, binary->image, &survey->scan);
     return STATUS_OK;
 }
 
@@ -69,19 +68,20 @@ static Status need_subject(DndBinary *binary) {
         return STATUS_OK;
     if (options->entry || options->graph ||
         (image_is_hosted(binary->image) && hosted_needs_no_entry(binary->image))) {
-        binary->subject = subject_create(session->arena, session, binary->image, options->entry);
+        binary->subject =
+            subject_create(session->arena, session, binary->image, options->entry, options->until);
         return STATUS_OK;
     }
     TRY(need_scan(binary));
-    return search_routine(session->arena, session, binary->image, binary->scan, &binary->subject);
+    return search_routine(session->arena, session, binary->image, binary->survey, &binary->subject);
 }
 
 static Status scan(Arena *scratch, void *argument) {
     DndBinary *binary = ((Call *)argument)->binary;
     TRY(need_scan(binary));
-    if (binary->scan->candidates.count)
+    if (binary->survey->scan.candidates.count)
         return STATUS_OK;
-    return job_fail(arena_job(scratch), STATUS_FAILED, "no routine in %s looks like inference",
+    return job_fail(arena_job(scratch), STATUS_FAILED, "no network was found in %s",
                     binary->image->path);
 }
 
@@ -92,7 +92,7 @@ DndStatus dnd_scan(DndBinary *binary) {
 static Status trace(Arena *scratch, void *argument) {
     DndBinary *binary = ((Call *)argument)->binary;
     TRY(need_subject(binary));
-    Status status = subject_trace(binary->subject);
+    Status status = subject_account(binary->subject);
     report_routine(scratch, binary->session->report, binary->subject);
     return status;
 }
@@ -226,8 +226,8 @@ static Status settle_for_guesses(Subject *subject, Buffers *inputs, Buffers *out
     *inputs = subject->recovery.inputs;
     if (subject->recovery.outputs.count) {
         *outputs = subject->recovery.outputs;
-    } else if (!outputs->count) {
-        VEC_EACH (read, subject->trace->caller_reads) {
+    } else if (!outputs->count && subject->account) {
+        VEC_EACH (read, subject->account->caller_reads) {
             job_note(job, "guessed --output %s (the caller reads it)",
                      buffer_text(subject->arena, *read));
             VEC_PUSH(subject->arena, *outputs, *read);

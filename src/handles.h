@@ -2,13 +2,13 @@
 #ifndef SRC_HANDLES_H
 #define SRC_HANDLES_H
 
-#include "emu/scan.h"
-#include "src/subject.h"
+#include "src/search/survey.h"
+#include "src/subject/subject.h"
 
 struct DndBinary {
     Session *session;
     Image *image;
-    Scan *scan;       // these are NULL until they are first needed
+    Survey *survey;   // these are NULL until they are first needed
     Subject *subject; // the inference routine
     Oracle *oracle;
     DndModel *model;

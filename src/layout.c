@@ -63,8 +63,8 @@ void layout_store(const Layout *layout, uint8_t *sample, const double *values) {
 }
 
 const char *buffer_text(Arena *arena, Buffer buffer) {
-    const char *place = buffer.address == RESULT_REGISTER
-                            ? "return"
+    const char *place = is_register_port(buffer.address)
+                            ? register_port_name(arena, buffer.address)
                             : arena_printf(arena, "0x%" PRIx64, buffer.address);
     if (buffer.type == ELEMENT_UNKNOWN)
         return arena_printf(arena, "%s:%" PRIu64, place, buffer.bytes);

@@ -84,11 +84,11 @@ typedef struct {
     Session *session;
     const char *path;
     DndModel **model;
-} Reading;
+} ModelReading;
 
 static Status read_model(Arena *scratch, void *argument) {
     (void)scratch;
-    const Reading *reading = argument;
+    const ModelReading *reading = argument;
     Session *session = reading->session;
     Arena *arena = session->arena;
     Model *model;
@@ -105,7 +105,7 @@ static Status read_model(Arena *scratch, void *argument) {
 
 DndStatus dnd_read_model(DndSession *session, const char *path, DndModel **model) {
     *model = NULL;
-    return session_call(session, "load", read_model, &(Reading){session, path, model});
+    return session_call(session, "load", read_model, &(ModelReading){session, path, model});
 }
 
 typedef struct {
@@ -275,11 +275,11 @@ DndStatus dnd_export(DndModel *model, const char *path, unsigned flags) {
 }
 
 static Status check_export(Arena *scratch, void *argument) {
-    const Reading *file = argument;
+    const ModelReading *file = argument;
     TRY(find_format(arena_job(scratch), file->path, &(const Format *){NULL}));
     return files_check(&file->session->files, scratch, file->path);
 }
 
 DndStatus dnd_check_export(DndSession *session, const char *path) {
-    return session_call(session, "load", check_export, &(Reading){session, path, NULL});
+    return session_call(session, "load", check_export, &(ModelReading){session, path, NULL});
 }

@@ -238,14 +238,12 @@ static bool resolve_place(const char *place, const Image *image, const Snapshot 
     const Isa *isa = snapshot_isa(snapshot);
     const Symbol *symbol = image_symbol_named(image, place);
     uint64_t index;
-    if (parse_number(place, address))
+    if (parse_number(place, address) || register_port_named(place, address))
         return true;
     if (strncmp(place, "arg", 3) == 0 && parse_number(place + 3, &index) &&
         index < isa->argument_count)
         *address =
             load_bits(snapshot_cpu(snapshot)->file + isa->arguments[index], isa->pointer_bytes);
-    else if (strcmp(place, "return") == 0)
-        *address = RESULT_REGISTER;
     else if (symbol)
         *address = symbol->address;
     else

@@ -12,24 +12,9 @@ typedef struct {
     Failure *faults;
 } Batch;
 
-static Status not_in_memory(Machine *machine, const Buffer *buffer, const char *access) {
-    return job_fail(machine_job(machine), STATUS_FAILED,
-                    "the %" PRIu64 " bytes at 0x%" PRIx64 " cannot be %s in the guest's memory",
-                    buffer->bytes, buffer->address, access);
-}
-
-static const uint8_t *result_register(Machine *machine, ElementType type) {
-    const Isa *isa = machine_isa(machine);
-    return machine_cpu(machine)->file +
-           (type == ELEMENT_F32 ? isa->float_arguments[0] : isa->results[0]);
-}
-
 Status sample_read(Machine *machine, const Layout *layout, uint8_t *sample) {
     VEC_EACH (buffer, layout->buffers) {
-        if (buffer->address == RESULT_REGISTER)
-            memcpy(sample, result_register(machine, buffer->type), buffer->bytes);
-        else if (!machine_read(machine, buffer->address, sample, buffer->bytes))
-            return not_in_memory(machine, buffer, "read");
+        TRY(buffer_read(machine, *buffer, sample));
         sample += buffer->bytes;
     }
     return STATUS_OK;
@@ -37,8 +22,7 @@ Status sample_read(Machine *machine, const Layout *layout, uint8_t *sample) {
 
 Status sample_write(Machine *machine, const Layout *layout, const uint8_t *sample) {
     VEC_EACH (buffer, layout->buffers) {
-        if (!machine_write(machine, buffer->address, sample, buffer->bytes))
-            return not_in_memory(machine, buffer, "written");
+        TRY(buffer_write(machine, *buffer, sample));
         sample += buffer->bytes;
     }
     return STATUS_OK;

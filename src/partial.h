@@ -2,7 +2,7 @@
 #ifndef SRC_PARTIAL_H
 #define SRC_PARTIAL_H
 
-#include "src/subject.h"
+#include "src/subject/subject.h"
 
 // Cuts an unverified model at the deepest layer whose values the binary is seen to hold
 // in memory, at the same place, on each of several fresh inputs.

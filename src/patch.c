@@ -203,6 +203,8 @@ static Status verify_file(Patcher *patcher, const char *path) {
     ImageOptions for_image = options_for_image(options);
     ReachOptions for_reach = options_for_reach(options);
     for_reach.entry = subject->entry;
+    for_reach.routes = subject->routes;
+    for_reach.until = subject->until;
     if (patcher->file)
         options_replace_file(arena, &for_image, &for_reach, patcher->file, path);
     for_image.part = subject->image->member ? NULL : for_image.part;

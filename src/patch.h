@@ -2,7 +2,7 @@
 #ifndef SRC_PATCH_H
 #define SRC_PATCH_H
 
-#include "src/subject.h"
+#include "src/subject/subject.h"
 
 // `subject` has been decompiled, and `wanted` is its model with other weights. The patched file
 // appears at `path` only once it has been verified against them.

@@ -27,8 +27,12 @@ static Status plant_input(Executor *executor, Arena *arena, Port *port, uint32_t
         Patch cells = {0};
         cells_write(BUFFER_CELLS(cells), type->bytes, port->values[i]);
         uint64_t address = port->buffer.address + i * type->bytes;
-        if (!machine_page(executor->machine, address & -GUEST_PAGE_BYTES, true) ||
-            !shadow_write(executor->shadow, address, BUFFER_CELLS(cells), type->bytes))
+        if (is_register_port(address))
+            cells_copy(register_cells(executor, port_register(executor->isa, port->buffer).reg +
+                                                    i * type->bytes),
+                       BUFFER_CELLS(cells), type->bytes);
+        else if (!machine_page(executor->machine, address & -GUEST_PAGE_BYTES, true) ||
+                 !shadow_write(executor->shadow, address, BUFFER_CELLS(cells), type->bytes))
             return job_fail(executor->job, STATUS_FAILED,
                             "the input at 0x%" PRIx64 " is not in writable memory", address);
     }
@@ -54,6 +58,9 @@ static Status attempt(Executor *executor, Arena *kept, const Snapshot *snapshot,
     executor->graph = execution->graph = graph_create(kept);
     executor->graph->open_types = open_types;
     TRY(machine_create(arena, snapshot, &executor->machine));
+    VEC_EACH (port, execution->inputs)
+        if (!is_register_port(port->buffer.address))
+            TRY(machine_unprotect(executor->machine, port->buffer.address, port->buffer.bytes));
     TRY(code_create(arena, executor->machine, &executor->code));
     split_at_nests(executor);
     code_split(executor->code, executor->routine->stop);
@@ -70,7 +77,6 @@ static Status attempt(Executor *executor, Arena *kept, const Snapshot *snapshot,
     if (executor->graph->retyped_as)
         return STATUS_OK;
     executor->graph->open_types = 0;
-    state_find(executor, kept);
     TRY(outputs_collect(executor, kept));
     sightings_note(executor);
     graph_forget_twins(executor->graph);
@@ -91,7 +97,7 @@ Status execute_routine(Arena *arena, const Snapshot *snapshot, const Trace *trac
             buffer->type = (buffer->bytes | buffer->address) % 4 ? ELEMENT_I8 : ELEMENT_F32;
     }
     Prober *prober = prober_create(arena, snapshot);
-    const Ports outputs = execution->outputs;
+    const Execution asked = *execution;
     for (;;) {
         Arena *kept = arena_child(arena), *scratch = arena_child(arena);
         Executor *executor = NEW(scratch, Executor);
@@ -110,7 +116,7 @@ Status execute_routine(Arena *arena, const Snapshot *snapshot, const Trace *trac
             settles_sign(*type, graph->retyped_as))
             open_types &= ~(UINT64_C(1) << graph->retyped_buffer);
         *type = graph->retyped_as;
-        *execution = (Execution){.inputs = execution->inputs, .outputs = outputs};
+        *execution = asked;
         arena_free(kept);
     }
 }

@@ -2,13 +2,12 @@
 #ifndef SYM_EXECUTE_H
 #define SYM_EXECUTE_H
 
+#include "emu/lineage/lineage.h"
+#include "emu/register_ports.h"
 #include "emu/trace.h"
 #include "sym/conditions/effects.h"
 #include "sym/conditions/silence.h"
 #include "sym/probe.h"
-
-// An output at this address is the routine's result register.
-#define RESULT_REGISTER (NO_ADDRESS - 0xff)
 
 // A buffer with the value of each element. Nodes are pinned.
 typedef struct {
@@ -18,11 +17,22 @@ typedef struct {
 } Port;
 
 typedef VEC(Port) Ports;
+typedef VEC(Buffer) Buffers;
+
+// What a concrete run shows of the results.
+typedef struct {
+    const Lineage *lineage;
+    U64Vec pointers;     // the addresses that arguments lead to, in order
+    bool is_caller_seen; // to read any
+    Buffers kept;        // count as read
+} OutputEvidence;
 
 typedef struct {
     Graph *graph;
     Ports inputs, outputs;
-    Ports state; // as found; those that are also inputs are made outputs, if those were found
+    const OutputEvidence *evidence; // needed if no outputs are given
+    size_t state_count;             // the last inputs may be state
+    Ports state;                    // those that are, which are the last outputs too
     VEC(const Helper *) helpers;
     U64Vec place_pages;
     bool types_are_guessed; // of the inputs
@@ -42,6 +52,13 @@ Status execute_routine(Arena *arena, const Snapshot *snapshot, const Trace *trac
 
 static inline bool buffers_overlap(Buffer a, Buffer b) {
     return a.address < b.address + b.bytes && b.address < a.address + a.bytes;
+}
+
+static inline bool buffers_meet(Buffers buffers, Buffer other) {
+    VEC_EACH (buffer, buffers)
+        if (buffers_overlap(*buffer, other))
+            return true;
+    return false;
 }
 
 static inline uint64_t place_address(const Execution *execution, Place place) {

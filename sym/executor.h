@@ -119,9 +119,6 @@ bool embedding_load(Executor *executor, Value address, Cells result, size_t byte
 // sym/sightings.c
 void sightings_note(Executor *executor);
 
-// sym/state.c: after the routine has run.
-void state_find(Executor *executor, Arena *arena);
-
 // sym/control.c: moves the position on, through calls, helpers and services.
 Status control_depart(Executor *executor, const Plan *plan, Departure departure);
 // sym/run.c
@@ -164,11 +161,15 @@ void concrete_device_write(Executor *executor, uint64_t address, Cells value, si
 // After the floating-point mode was written.
 Status concrete_rounding(Executor *executor);
 
-// sym/outputs.c
+// sym/ports/read.c: after the routine has run.
 Status outputs_collect(Executor *executor, Arena *arena);
 // Of a value that is stored in `width` bytes.
 ElementType output_type(Graph *graph, NodeId id, unsigned width);
-// sym/output_search.c
-Status outputs_find(Executor *executor, Arena *arena);
+// Sets the port's values, and its type if that is unknown.
+Status port_read(Executor *executor, Arena *arena, Port *port);
+// sym/ports/roles.c
+Status outputs_choose(Executor *executor, Arena *arena);
+// sym/ports/state.c: once the outputs have been read.
+Status state_settle(Executor *executor, Arena *arena);
 
 #endif

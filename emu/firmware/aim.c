@@ -134,7 +134,7 @@ Aim aim_create(Arena *arena, Boot *boot) {
     code_graph_update(graph);
     Aim aim = {.arena = arena,
                .graph = graph,
-               .shuns_run_calls = boot->watcher,
+               .shuns_run_calls = boot->is_survey,
                .has_run = NEW_ARRAY(arena, bool, graph->nodes.count),
                .marks = NEW_ARRAY(arena, uint32_t, graph->nodes.count)};
     mark_run(&aim, boot);

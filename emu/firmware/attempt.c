@@ -1,5 +1,6 @@
 // One run of the firmware under a plan.
 #include "emu/firmware/boot.h"
+#include "emu/lineage/follow.h"
 
 enum { CONVINCING_ARITHMETIC = 24 };
 
@@ -70,7 +71,7 @@ static void follow_trial(Boot *boot, const Block *block) {
         attempt->outcome = OUTCOME_REACHED;
 }
 
-// A kernel's arithmetic may be in helpers that the watcher has seen long before.
+// A kernel's arithmetic may be in helpers that the survey has seen long before.
 static void look_for_unseen_work(Boot *boot, const Block *block) {
     enum { MAX_LEVEL = 3, WORTH_SHOWING = 2 * CONVINCING_ARITHMETIC };
     Attempt *attempt = &boot->attempt;
@@ -137,13 +138,13 @@ static bool on_block(void *user, uint64_t address, unsigned bytes) {
         attempt->gate = block->end - 2;
         return false;
     }
-    if (boot->watcher)
+    if (boot->is_survey)
         look_for_unseen_work(boot, block);
     else if (UNLIKELY(block->holds_goal || attempt->trial.depth) && boot->run.mode == RUN_SEARCHING)
         follow_trial(boot, block);
     record_visit(boot, block);
-    if (boot->run.mode == RUN_WATCHED && boot->watcher->on_block)
-        boot->watcher->on_block(boot->watcher->user, address, bytes);
+    if (boot->run.mode == RUN_WATCHED && lineage_is_over(boot->lineage))
+        attempt->outcome = OUTCOME_ENDED;
     return true;
 }
 
@@ -279,7 +280,7 @@ static void keep_note(void *user, const char *text) {
         attempt_note(boot, arena_printf(boot->arena, "%s", text));
 }
 
-// The watcher may have seen it since.
+// The survey may have seen it since.
 static void forget_unseen(Attempt *attempt) {
     attempt->unseen_arithmetic = 0;
     for (size_t i = 0; i <= MAX_TASKS; i++) {
@@ -317,6 +318,8 @@ static Status begin(Boot *boot) {
 static Status run_once(Boot *boot) {
     enum { RESET_COST = 100000 };
     Attempt *attempt = &boot->attempt;
+    if (boot->lineage)
+        lineage_restart(boot->lineage, boot->run.mode == RUN_SEARCHING ? NULL : boot->machine);
     TRY(begin(boot));
     uint64_t resumed_at = attempt_moment(attempt).effort;
     TRY(run_until_settled(boot, NO_ADDRESS));
@@ -326,7 +329,6 @@ static Status run_once(Boot *boot) {
         TRY(run_until_settled(boot, boot->run.stop));
     }
     boot->spent += RESET_COST + attempt_moment(attempt).effort - resumed_at;
-    frames_abandon(boot);
     boot->watched += boot->run.mode == RUN_WATCHED ? attempt->now : 0;
     return STATUS_OK;
 }

@@ -47,7 +47,7 @@ typedef struct {
     bool loads_data, loads_variable; // the latter leaves out constants
     bool calls_non_secure;
     bool holds_goal;
-    bool is_seen; // by the watcher
+    bool is_seen; // by the survey
     Visit visit;
 } Block;
 
@@ -62,7 +62,7 @@ typedef struct {
     const Block *test;     // its last fork on the result of a call
     bool is_system;        // one of its own blocks is
     bool is_beneath_goal;
-    // 1 if it has looped in code that the watcher has not seen, 2 if its caller has, and so on.
+    // 1 if it has looped in code that the survey has not seen, 2 if its caller has, and so on.
     uint8_t unseen_level;
 } Frame;
 
@@ -152,7 +152,7 @@ typedef struct {
     bool is_pausing;   // for a checkpoint
     Returned returned; // the call that the previous block follows
     Trial trial;
-    unsigned unseen_arithmetic; // in a row, in or just beneath code that the watcher has not seen
+    unsigned unseen_arithmetic; // in a row, in or just beneath code that the survey has not seen
     uint64_t helped_at;         // when the latest remedy was last applied
     unsigned focus; // 1 more than the number of the task that the latest remedy was applied in
     uint8_t tasks;  // how many there have been, besides the first
@@ -184,7 +184,7 @@ typedef struct {
 typedef enum {
     RUN_SEARCHING, // silently, with checkpoints, until a trial succeeds or there is something to
                    // show
-    RUN_WATCHED,   // for the watcher, until it is stuck
+    RUN_WATCHED,   // for the survey, until it is stuck
     RUN_FINAL,     // for the snapshot, with notes and with writes recorded
 } RunMode;
 
@@ -205,9 +205,10 @@ typedef struct {
     Machine *machine;
     Devices *devices;
     const Image *image;
-    const BootWatcher *watcher; // or NULL
-    Routes *routes;             // or NULL
-    VEC(Goal) goals;            // sorted by address
+    Lineage *lineage; // follows the runs that are final or watched; or NULL
+    bool is_survey;   // there is no entry
+    Routes *routes;   // or NULL
+    VEC(Goal) goals;  // sorted by address
     uint32_t initial_sp, reset;
     uint32_t spare_stack, spare_arguments; // for REMEDY_CALL
     bool is_rp2040;
@@ -215,7 +216,7 @@ typedef struct {
     uint64_t patience; // the effort to spend with no new code
 
     uint64_t spent;   // the effort of all attempts
-    uint64_t watched; // the instructions of the earlier ones that the watcher saw
+    uint64_t watched; // the instructions of the earlier ones that the survey saw
     unsigned attempts;
     unsigned unprotections; // how often some of the image had to be made writable
     uint64_t checkpoint_bytes;
@@ -291,8 +292,6 @@ void frames_unwind(Boot *boot, unsigned depth);
 void frames_leave_handler(Boot *boot, uint32_t saved_at);
 // The other core has taken over.
 void frames_switch_core(Boot *boot);
-// Tells the watcher that the calls in progress are over.
-void frames_abandon(Boot *boot);
 
 static inline Frame *innermost(Boot *boot) {
     return &boot->attempt.task.frames[boot->attempt.task.depth - 1];

@@ -19,6 +19,7 @@ static Boot *boot_create(Machine *machine, const Image *image, const ReachOption
     boot->machine = machine;
     boot->image = image;
     boot->routes = options->routes;
+    boot->lineage = options->lineage;
     boot->patience = PATIENCE;
     return boot;
 }
@@ -150,16 +151,15 @@ static void add_goals(Boot *boot, U32Vec addresses, bool is_doubtful) {
 
 // A target that leads to a kernel is aimed at with it. No direct call leads to the kernels of a
 // runtime, so whatever may dispatch to them is a goal too.
-static void choose_goals(Boot *boot) {
-    const BootWatcher *watcher = boot->watcher;
+static void choose_goals(Boot *boot, U64Vec targets) {
     Arena *scratch = arena_child(boot->arena);
     const CodeGraph *graph = code_graph_create(scratch, boot->machine);
     add_goals(boot, landmarks_kernels(graph), false);
     bool has_kernels = boot->goals.count;
     add_goals(boot, landmarks_dispatchers(graph), true);
-    for (size_t i = 0; i < watcher->target_count; i++)
+    for (size_t i = 0; i < targets.count; i++)
         VEC_PUSH(boot->arena, boot->goals,
-                 {(uint32_t)watcher->targets[i], (unsigned)i * RANK_PER_TARGET, has_kernels});
+                 {(uint32_t)targets.items[i], (unsigned)i * RANK_PER_TARGET, has_kernels});
     arena_free(scratch);
     VEC_SORT(boot->goals, by_address);
 }
@@ -174,12 +174,12 @@ static Status watch_program(Boot *boot, uint64_t table, Findings *findings) {
     return STATUS_OK;
 }
 
-Status firmware_watch(Machine *machine, const Image *image, const ReachOptions *options,
-                      const BootWatcher *watcher) {
+Status firmware_survey(Machine *machine, const Image *image, const ReachOptions *options,
+                       U64Vec targets) {
     Boot *boot = boot_create(machine, image, options);
-    boot->watcher = watcher;
+    boot->is_survey = true;
     TRY(board_build(boot, options));
-    choose_goals(boot);
+    choose_goals(boot, targets);
     Findings findings = {0};
     for (size_t i = image->later_tables.count + 1; i-- > 0 && !findings.is_done;)
         TRY(watch_program(boot, i ? image->later_tables.items[i - 1] : image->vector_table,

@@ -6,11 +6,11 @@
 #include "emu/reach.h"
 
 // `reach` and `reach_watch`, on an empty machine. The search's own attempts resume from
-// checkpoints. Only the runs that the watcher sees, and the one that gives the snapshot, are whole
+// checkpoints. Only the runs that the survey sees, and the one that gives the snapshot, are whole
 // from reset.
 Status firmware_reach(Machine *machine, const Image *image, const ReachOptions *options,
                       uint64_t entry, Snapshot **snapshot);
-Status firmware_watch(Machine *machine, const Image *image, const ReachOptions *options,
-                      const BootWatcher *watcher);
+Status firmware_survey(Machine *machine, const Image *image, const ReachOptions *options,
+                       U64Vec targets);
 
 #endif

@@ -1,21 +1,6 @@
 // The calls in progress, for each task, followed from block to block.
 #include "emu/firmware/boot.h"
 
-static void announce(Boot *boot, const Frame *frame) {
-    const BootWatcher *watcher = boot->watcher;
-    if (boot->run.mode == RUN_WATCHED && watcher->on_call &&
-        !watcher->on_call(watcher->user, frame->function, frame->return_address,
-                          boot->watched + boot->attempt.now))
-        boot->attempt.outcome = OUTCOME_ENDED;
-}
-
-static void announce_end(Boot *boot, const Frame *frame, bool returned) {
-    const BootWatcher *watcher = boot->watcher;
-    if (boot->run.mode == RUN_WATCHED && watcher->on_return)
-        watcher->on_return(watcher->user, frame->function, returned,
-                           boot->watched + boot->attempt.now);
-}
-
 // One copy is written by one call, whatever blocks it runs.
 static void name_author(Boot *boot) {
     writes_set_author(boot->machine->writes, innermost(boot)->return_address);
@@ -33,14 +18,10 @@ void frames_push(Boot *boot, Frame frame) {
     }
     task->frames[task->depth++] = frame;
     name_author(boot);
-    // A task's first frame stands for whatever started it.
-    if (task->depth > 1)
-        announce(boot, &frame);
 }
 
-static void pop(Boot *boot, bool returned) {
+static void pop(Boot *boot) {
     Attempt *attempt = &boot->attempt;
-    announce_end(boot, innermost(boot), returned);
     if (--attempt->task.depth < attempt->trial.depth)
         attempt->trial.depth = 0;
     name_author(boot);
@@ -48,13 +29,7 @@ static void pop(Boot *boot, bool returned) {
 
 void frames_unwind(Boot *boot, unsigned depth) {
     while (boot->attempt.task.depth > MAX(depth, 1))
-        pop(boot, true);
-}
-
-void frames_abandon(Boot *boot) {
-    const Task *task = &boot->attempt.task;
-    for (unsigned i = task->depth; i-- > 1;)
-        announce_end(boot, &task->frames[i], false);
+        pop(boot);
 }
 
 void frames_return(Boot *boot, uint32_t result) {
@@ -63,7 +38,7 @@ void frames_return(Boot *boot, uint32_t result) {
     const Remedy *remedy = remedy_find(boot, REMEDY_RESULT, call->return_address);
     if (remedy && remedy->value == result)
         boot->attempt.due = remedy;
-    pop(boot, true);
+    pop(boot);
 }
 
 static bool is_in_call(Boot *boot) {
@@ -71,14 +46,14 @@ static bool is_in_call(Boot *boot) {
 }
 
 // Helpers for switch statements return past their tables, and longjmp leaves many calls at once.
-static void return_elsewhere(Boot *boot, uint32_t address) {
+static void return_elsewhere(Boot *boot) {
     uint32_t sp = live_register(boot->machine, THUMB_SP);
     if (!is_in_call(boot) || innermost(boot)->sp > sp)
         return;
     while (is_in_call(boot) && innermost(boot)->sp < sp)
-        pop(boot, false);
+        pop(boot);
     if (is_in_call(boot) && innermost(boot)->sp == sp)
-        pop(boot, innermost(boot)->return_address == address);
+        pop(boot);
 }
 
 static void follow_call(Boot *boot, uint32_t return_address, uint32_t function) {
@@ -86,7 +61,7 @@ static void follow_call(Boot *boot, uint32_t return_address, uint32_t function) 
     // Armv6-M also uses `bl` as a long jump, which would pile up in a loop.
     if (is_in_call(boot) && innermost(boot)->return_address == return_address &&
         innermost(boot)->sp == sp)
-        pop(boot, false);
+        pop(boot);
     frames_push(boot, (Frame){.function = function, .return_address = return_address, .sp = sp});
     if (!boot->sites[site_slot(return_address)] || !is_in_call(boot))
         return;
@@ -131,13 +106,12 @@ void frames_follow(Boot *boot, const Block *block, bool is_new) {
     else if (block->address == innermost(boot)->return_address && is_in_call(boot))
         frames_return(boot, live_register(boot->machine, THUMB_R(0)));
     else if (previous->ending == END_RETURN && block->address != previous->end)
-        return_elsewhere(boot, block->address);
+        return_elsewhere(boot);
 }
 
 static void switch_task(Boot *boot, uint32_t from, uint32_t to) {
     Task *running = &boot->attempt.task, leaving = *running;
     leaving.saved_at = from;
-    frames_abandon(boot);
     running->depth = 1;
     boot->attempt.trial.depth = 0;
     Task *slot = NULL, *end = boot->attempt.waiting_tasks + MAX_TASKS;
@@ -147,8 +121,6 @@ static void switch_task(Boot *boot, uint32_t from, uint32_t to) {
     if (slot && slot->saved_at == to) {
         *running = *slot;
         running->saved_at = 0;
-        for (unsigned i = 1; i < running->depth; i++)
-            announce(boot, &running->frames[i]);
     } else {
         Machine *machine = boot->machine;
         *running = (Task){.number = ++boot->attempt.tasks, .depth = 1};
@@ -169,12 +141,12 @@ void frames_switch_core(Boot *boot) {
 
 void frames_leave_handler(Boot *boot, uint32_t saved_at) {
     while (is_in_call(boot))
-        pop(boot, true);
+        pop(boot);
     if (boot->attempt.task.depth == 1)
         return;
     uint32_t interrupted = innermost(boot)->sp;
     pace_on_resume(boot, innermost(boot)->since);
-    pop(boot, true);
+    pop(boot);
     if (interrupted == saved_at)
         return;
     switch_task(boot, interrupted, saved_at);

@@ -91,7 +91,7 @@ static void propose_skip(Proposer *self, const Frame *frame) {
     const Boot *boot = self->boot;
     uint32_t site = frame->return_address;
     const Symbol *next = image_symbol_at(boot->image, site);
-    bool is_entry = !boot->watcher && site == boot->goals.items->address;
+    bool is_entry = !boot->is_survey && site == boot->goals.items->address;
     if (frame->exception || is_entry || (next && next->address == site) ||
         !aim_is_viable(&self->aim, site) || is_function_start(boot->machine, site))
         return;
@@ -371,7 +371,7 @@ static void propose_all(Proposer *self) {
             propose_release(self, suspect);
     steer_at_branches(self, false);
     // With no goal in sight, any task may be the one that runs the network.
-    bool is_lost = best->distance == FAR && running.task->sleeps && self->boot->watcher;
+    bool is_lost = best->distance == FAR && running.task->sleeps && self->boot->is_survey;
     if (!is_lost)
         propose_retreats(self, best);
     self->doubt = 1;

@@ -124,7 +124,7 @@ void remedy_apply(Boot *boot, const Remedy *remedy) {
         attempt->helped_at = attempt->now;
     }
     // Nothing will help the routine once the snapshot is taken.
-    if (!boot->watcher && attempt->trial.exception == boot->devices->active)
+    if (!boot->is_survey && attempt->trial.exception == boot->devices->active)
         attempt->trial.depth = 0;
     if (remedy->kind == REMEDY_SKIP) {
         guest_return(machine, 0);

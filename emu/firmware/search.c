@@ -88,8 +88,9 @@ static void mark_seen(Boot *boot) {
 }
 
 Status search_show(Boot *boot, Plan plan, Findings *findings) {
-    const BootWatcher *watcher = boot->watcher;
-    uint64_t left = watcher->max_instructions - MIN(watcher->max_instructions, boot->watched);
+    enum { WATCHED_INSTRUCTIONS = 1500000000 }; // in all
+    uint64_t most = MIN(WATCHED_INSTRUCTIONS, boot->job->limits->max_instructions);
+    uint64_t left = most - MIN(most, boot->watched);
     uint64_t spent = boot->spent;
     TRY(attempt_run(boot, (Run){RUN_WATCHED, plan, NULL, left, NO_ADDRESS}));
     // The network's own run is not part of the search.
@@ -97,8 +98,7 @@ Status search_show(Boot *boot, Plan plan, Findings *findings) {
     if (boot->routes)
         record_route(boot);
     mark_seen(boot);
-    findings->is_done = boot->attempt.outcome == OUTCOME_ENDED ||
-                        (watcher->has_enough && watcher->has_enough(watcher->user));
+    findings->is_done = lineage_meets_goal(boot->lineage, true) || boot->watched >= most;
     return STATUS_OK;
 }
 
@@ -111,7 +111,7 @@ static void note_findings(Search *search) {
         findings->arrival = (Waypoint){boot->run.plan, attempt->trial.began};
         return;
     }
-    if (!boot->watcher && attempt->first_arrival != NEVER && !findings->has_arrived) {
+    if (!boot->is_survey && attempt->first_arrival != NEVER && !findings->has_arrived) {
         findings->has_arrived = true;
         findings->arrival = (Waypoint){boot->run.plan, attempt->first_arrival};
         search->last_attempt = MIN(search->last_attempt, boot->attempts + ATTEMPTS_AFTER_ARRIVAL);
@@ -128,7 +128,7 @@ static void note_findings(Search *search) {
 static Status try_plan(Search *search, Plan plan, const Checkpoint *checkpoint) {
     Boot *boot = search->boot;
     TRY(attempt_run(boot, (Run){RUN_SEARCHING, plan, checkpoint, NEVER, NO_ADDRESS}));
-    if (boot->watcher && boot->attempt.outcome == OUTCOME_REACHED)
+    if (boot->is_survey && boot->attempt.outcome == OUTCOME_REACHED)
         TRY(search_show(boot, plan, search->findings));
     note_findings(search);
     return STATUS_OK;

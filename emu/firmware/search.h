@@ -11,7 +11,7 @@ typedef struct {
 } Waypoint;
 
 typedef struct {
-    bool is_done;      // the entry passed its trial, or the watcher has had enough
+    bool is_done;      // the entry passed its trial, or the survey has had enough
     bool has_arrived;  // at the entry, whatever came of the trial
     Waypoint arrival;  // at the block that holds it
     Waypoint furthest; // the last new code of the attempt that ran the most
@@ -22,7 +22,7 @@ typedef struct {
 
 // Starts from `plan`, and adds to the findings. With no effort to spend it tries only that plan.
 Status search_from(Boot *boot, Plan plan, uint64_t effort, Findings *findings);
-// Runs the plan from reset for the watcher, and records where it leads.
+// Runs the plan from reset for the survey, and records where it leads.
 Status search_show(Boot *boot, Plan plan, Findings *findings);
 
 #endif

@@ -110,10 +110,10 @@ void steer_by_calls(Proposer *self, const Frame *idle) {
     for (uint32_t i = 0; i < aim->graph->nodes.count && ways.count < MAX_WEIGHED; i++) {
         const CodeNode *node = &aim->graph->nodes.items[i];
         uint64_t distance = MIN(aim->fresh_distance[i], aim->doubtful_distance[i]);
-        bool is_entry = !self->boot->watcher && node->address == self->boot->goals.items->address;
+        bool is_entry = !self->boot->is_survey && node->address == self->boot->goals.items->address;
         if (!node->is_function || distance == FAR || is_entry)
             continue;
-        bool is_nearest_best = !node->is_called && !self->boot->watcher;
+        bool is_nearest_best = !node->is_called && !self->boot->is_survey;
         uint64_t cost = is_nearest_best ? distance : FAR - aim_promise(&self->aim, node->address);
         // A kernel that a runtime would call leads to no dispatcher.
         uint64_t class = 4 * node->is_called + 2 * (aim->fresh_distance[i] == FAR) +

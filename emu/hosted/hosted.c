@@ -65,6 +65,8 @@ static Status reach_entry(Sequence *sequence, Snapshot **snapshot) {
 Status hosted_reach(Arena *arena, const Image *image, const ReachOptions *options,
                     Snapshot **snapshot) {
     Machine *machine = guest_create(arena, image->isa);
+    if (options->lineage)
+        lineage_attach(options->lineage, machine);
     Sequence sequence;
     TRY(load(machine, image, options, &sequence));
     guest_record_writes(machine);

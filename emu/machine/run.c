@@ -1,5 +1,6 @@
 // Running a machine: Unicorn or the interpreter, with services and traps in between.
 #include "emu/interpret_observe.h"
+#include "emu/lineage/follow.h"
 #include "emu/machine/state.h"
 
 #include <inttypes.h>
@@ -51,6 +52,8 @@ void guest_add_service(Machine *machine, uint64_t base, uint64_t size, ServiceHa
     *service = (Service){machine->setup.services, base, size, handler, context};
     machine->setup.services = service;
     machine->interpreter = NULL; // it may have lifted the code that was there
+    if (machine->lineage)
+        lineage_attach(machine->lineage, machine);
     engine_forget_blocks(machine);
 }
 
@@ -102,7 +105,12 @@ Status machine_service(Machine *machine, ServiceEffect *effect) {
                            "control passes to 0x%" PRIx64 ", where there is no code",
                            machine->cpu.pc);
     *effect = (ServiceEffect){.flow = IR_RETURN, .from = NO_ADDRESS};
-    return service->handler(service->context, machine, effect);
+    if (machine->lineage)
+        lineage_resume(machine->lineage, &machine->cpu);
+    TRY(service->handler(service->context, machine, effect));
+    if (machine->lineage)
+        lineage_on_service(machine->lineage, effect);
+    return STATUS_OK;
 }
 
 Status machine_try_service(Machine *machine, ServiceEffect *effect) {
@@ -167,6 +175,11 @@ Status guest_run_until(Machine *machine, uint64_t stop, uint64_t stop_sp,
                        uint64_t max_instructions) {
     // A trip out of Unicorn and back takes about as long as this many instructions.
     enum { TRIP_COST = 200 };
+    if (machine->lineage) {
+        bool stopped;
+        TRY(lineage_advance(machine->lineage, stop, stop_sp, max_instructions, &stopped));
+        return stopped ? STATUS_OK : out_of_instructions(machine, max_instructions);
+    }
     int64_t budget = (int64_t)MIN(max_instructions, INT64_MAX);
     while (!machine->interprets) {
         if (machine->cpu.pc == stop && guest_register(machine, machine->setup.isa->sp) >= stop_sp)

@@ -199,6 +199,21 @@ const Region *snapshot_regions(const Snapshot *snapshot, size_t *count) {
     return snapshot->regions.items;
 }
 
+const Region *snapshot_region(const Snapshot *snapshot, uint64_t address) {
+    size_t low = 0, high = snapshot->regions.count;
+    while (low < high) {
+        size_t middle = (low + high) / 2;
+        const Region *region = &snapshot->regions.items[middle];
+        if (address - region->base < region->size)
+            return region;
+        if (address < region->base)
+            high = middle;
+        else
+            low = middle + 1;
+    }
+    return NULL;
+}
+
 void guest_record_writes(Machine *machine) {
     if (machine->writes)
         return;

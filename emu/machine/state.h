@@ -120,7 +120,8 @@ struct Machine {
     void *device_state;
     bool devices_changed;
     WriteLog *writes;
-    Map noted; // see guest_first_time
+    struct Lineage *lineage; // that follows it, or NULL
+    Map noted;               // see guest_first_time
 
     Engine *engine;
     uint64_t switched_at; // the pc at which the Thumb core last changed

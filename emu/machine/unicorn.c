@@ -2,6 +2,7 @@
 //
 // One block hook does all the watching. A block that has been vetted costs a look-up and a
 // subtraction; the others are checked for the stop, for services and for code beyond Unicorn.
+#include "emu/lineage/follow.h"
 #include "emu/machine/state.h"
 
 #include <inttypes.h>
@@ -121,6 +122,17 @@ static void watch_step(Engine *engine, uint64_t address) {
         halt_at(engine, HALT_STOP, address);
 }
 
+static void rehearse(Engine *engine, uint64_t address, uint32_t bytes) {
+    Machine *machine = engine->machine;
+    if (!lineage_is_in_step(machine->lineage, address)) {
+        Cpu cpu = machine->cpu;
+        machine->setup.isa->from_unicorn(&cpu, engine->unicorn);
+        cpu.pc = address;
+        lineage_correct(machine->lineage, &cpu);
+    }
+    lineage_rehearse(machine->lineage, address, bytes);
+}
+
 __attribute__((noinline)) static void examine_block(Engine *engine, uint64_t address,
                                                     uint32_t bytes) {
     Machine *machine = engine->machine;
@@ -141,6 +153,8 @@ __attribute__((noinline)) static void examine_block(Engine *engine, uint64_t add
     engine->slice -= bytes + 1;
     if (machine->on_block && !machine->on_block(machine->watcher, address, bytes))
         halt_at(engine, HALT_WATCHER, address);
+    else if (machine->lineage)
+        rehearse(engine, address, bytes);
 }
 
 static void on_block(uc_engine *unicorn, uint64_t address, uint32_t bytes, void *user) {
@@ -386,8 +400,10 @@ static Halt enter(Machine *machine) {
     engine->halt = HALT_NONE;
     engine->halt_pc = engine->split_at = NO_ADDRESS;
     engine->fault = 0;
-    engine->unwatched_above =
-        machine->on_block || engine->step_from != engine->step_to ? INT64_MAX : 0;
+    bool is_step = engine->step_from != engine->step_to;
+    engine->unwatched_above = machine->on_block || machine->lineage || is_step ? INT64_MAX : 0;
+    if (machine->lineage && !is_step)
+        lineage_resume(machine->lineage, &machine->cpu);
     machine->exhausted = false;
     machine->protected_address = NO_ADDRESS;
     isa->to_unicorn(&machine->cpu, engine->unicorn);

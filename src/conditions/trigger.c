@@ -5,7 +5,7 @@
 enum { MAX_ROUNDS = 64, WANTED_INPUTS = 8, MAX_REPORTED_VALUES = 1 << 18 };
 
 static json_t *address_json(uint64_t address) {
-    if (address == RESULT_REGISTER)
+    if (is_register_port(address))
         return json_string("return");
     return address == NO_ADDRESS ? json_null() : json_sprintf("0x%" PRIx64, address);
 }
@@ -64,6 +64,7 @@ static Status recover_silenced(Subject *subject, Recovery *recovery) {
     SilencedTests silenced = {0};
     RecoveryRequest request = {.snapshot = subject->snapshot,
                                .trace = subject->trace,
+                               .evidence = subject->account ? &subject->account->evidence : NULL,
                                .input_shape = session->options.input_shape,
                                .silenced = &silenced};
     Buffers given;

@@ -2,7 +2,7 @@
 #ifndef SRC_CONDITIONS_TRIGGER_H
 #define SRC_CONDITIONS_TRIGGER_H
 
-#include "src/subject.h"
+#include "src/subject/subject.h"
 
 // Both need a subject that failed with a trigger.
 void trigger_report(json_t *report, const Subject *subject);

@@ -19,8 +19,6 @@ static json_t *add(json_t *object, const char *key, json_t *value) {
 
 // As text, since JSON's readers round large numbers.
 static json_t *address_json(uint64_t address) {
-    if (address == RESULT_REGISTER)
-        return json_string("return");
     return address == NO_ADDRESS ? json_null() : json_sprintf("0x%" PRIx64, address);
 }
 
@@ -50,9 +48,12 @@ static json_t *shape_json(Shape shape) {
     return list;
 }
 
-static json_t *buffer_json(Buffer buffer) {
-    return json_pack("{so sI ss}", "address", address_json(buffer.address), "bytes",
-                     (json_int_t)buffer.bytes, "type", element_info(buffer.type)->name);
+static json_t *buffer_json(Arena *scratch, Buffer buffer) {
+    json_t *place = is_register_port(buffer.address)
+                        ? json_string(register_port_name(scratch, buffer.address))
+                        : address_json(buffer.address);
+    return json_pack("{so sI ss}", "address", place, "bytes", (json_int_t)buffer.bytes, "type",
+                     element_info(buffer.type)->name);
 }
 
 json_t *report_create(void) {
@@ -150,23 +151,50 @@ static void add_kernel(Arena *scratch, json_t *list, const Image *image,
     json_array_append_new(list, object);
 }
 
-static void add_trace(Arena *scratch, json_t *report, const Image *image, const Trace *trace) {
+static void add_trace(Arena *scratch, json_t *report, const Subject *subject) {
+    const Trace *trace = subject->trace;
     json_t *object = add(report, "trace",
                          json_pack("{sI sI}", "instructions", (json_int_t)trace->instructions,
                                    "multiplies", (json_int_t)trace->multiplies));
     json_t *kernels = add(object, "kernels", json_array());
     VEC_EACH (kernel, trace->kernels)
-        add_kernel(scratch, kernels, image, kernel);
+        add_kernel(scratch, kernels, subject->image, kernel);
     json_t *candidates = add(object, "input_candidates", json_array());
-    VEC_EACH (candidate, trace->inputs) {
-        json_t *item = buffer_json(candidate->buffer);
-        set(item, "score", real_json(candidate->score));
-        set(item, "evidence", json_string(candidate->evidence));
-        json_array_append_new(candidates, item);
-    }
+    VEC_EACH (reading, subject->readings)
+        VEC_EACH (input, reading->inputs) {
+            json_t *item = buffer_json(scratch, *input);
+            set(item, "score", json_real(1 / (double)(reading - subject->readings.items + 1)));
+            set(item, "evidence",
+                json_string(reading->evidence ? reading->evidence : "it is given"));
+            json_array_append_new(candidates, item);
+        }
     json_t *reads = add(object, "caller_reads", json_array());
-    VEC_EACH (read, trace->caller_reads)
-        json_array_append_new(reads, buffer_json(*read));
+    for (size_t i = 0; subject->account && i < subject->account->caller_reads.count; i++)
+        json_array_append_new(reads, buffer_json(scratch, subject->account->caller_reads.items[i]));
+}
+
+static void add_work(json_t *list, const char *role, CodeRange range) {
+    if (range.end)
+        json_array_append_new(list, json_pack("{ss so so}", "role", role, "code_start",
+                                              address_json(range.start), "code_end",
+                                              address_json(range.end)));
+}
+
+static void add_account(Arena *scratch, json_t *report, const Subject *subject) {
+    json_t *object = add(report, "account", json_object());
+    json_t *memory = add(object, "memory", json_array()), *work = add(object, "work", json_array());
+    Entries entries =
+        account_entries(scratch, subject->account, subject->reading, &subject->recovery);
+    VEC_EACH (entry, entries) {
+        json_t *item = buffer_json(scratch, entry->buffer);
+        json_object_del(item, "type");
+        set(item, "role", json_string(entry->role));
+        json_array_append_new(memory, item);
+    }
+    add_work(work, "front_end", subject->account->front_end);
+    add_work(work, "earlier_layers", subject->account->before);
+    add_work(work, "later_layers", subject->account->after);
+    add_work(work, "dead", account_dead_work(subject->account, &subject->recovery));
 }
 
 void report_routine(Arena *scratch, json_t *report, const Subject *subject) {
@@ -177,7 +205,9 @@ void report_routine(Arena *scratch, json_t *report, const Subject *subject) {
     set(report, "entry_symbol", symbol_json(scratch, subject->image, entry));
     add_memory_map(scratch, report, subject->snapshot);
     if (subject->trace)
-        add_trace(scratch, report, subject->image, subject->trace);
+        add_trace(scratch, report, subject);
+    if (subject->account && subject->reading)
+        add_account(scratch, report, subject);
 }
 
 static bool reads_weights(const TraceKernel *kernel, uint64_t start, uint64_t end) {
@@ -259,8 +289,8 @@ void report_layers(Arena *scratch, json_t *report, const Subject *subject, const
             json_pack("{so ss}", "address", address_json(helper->address), "name", helper->name));
 }
 
-static json_t *edge_json(const Model *model, int layer, Buffer buffer) {
-    json_t *object = buffer_json(buffer);
+static json_t *edge_json(Arena *scratch, const Model *model, int layer, Buffer buffer) {
+    json_t *object = buffer_json(scratch, buffer);
     set(object, "layer", json_integer(layer));
     set(object, "shape", shape_json(model->layers.items[layer].shape));
     return object;
@@ -287,15 +317,15 @@ Status report_buffers(Arena *scratch, json_t *report, const Model *model, Oracle
     json_t *inputs = add(report, "inputs", json_array());
     for (size_t i = 0; i < model->inputs.count; i++) {
         const Buffer *buffer = &oracle->inputs->buffers.items[i];
-        json_t *object = edge_json(model, model->inputs.items[i], *buffer);
+        json_t *object = edge_json(scratch, model, model->inputs.items[i], *buffer);
         add_held(object, buffer, held);
         json_array_append_new(inputs, object);
         held += buffer->bytes;
     }
     json_t *outputs = add(report, "outputs", json_array());
     for (size_t i = 0; i < model->outputs.count; i++)
-        json_array_append_new(
-            outputs, edge_json(model, model->outputs.items[i], oracle->outputs->buffers.items[i]));
+        json_array_append_new(outputs, edge_json(scratch, model, model->outputs.items[i],
+                                                 oracle->outputs->buffers.items[i]));
     return STATUS_OK;
 }
 

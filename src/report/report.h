@@ -5,7 +5,7 @@
 
 #include "emu/scan.h"
 #include "model/diff.h"
-#include "src/subject.h"
+#include "src/subject/subject.h"
 #include "src/verify/fuzz.h"
 
 // Rises when a field is removed or changes its meaning.

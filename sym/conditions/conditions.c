@@ -75,7 +75,7 @@ static const char *effect_text(const Case *self, const Witness *witness) {
     default: break;
     }
     const char *place =
-        effect->address == RESULT_REGISTER
+        is_register_port(effect->address)
             ? "the result"
             : arena_printf(arena, "the %s at 0x%" PRIx64,
                            effect->kind == EFFECT_OUTPUT ? "output" : "memory", effect->address);
@@ -171,7 +171,7 @@ static Status judge(Inquiry *inquiry, Case modes) {
 
 // With the same buffers, whose types are settled by now.
 static Execution execution_like(Arena *arena, const Execution *first, bool has_outputs) {
-    Execution next = {0};
+    Execution next = {.evidence = first->evidence};
     VEC_EACH (port, first->inputs)
         VEC_PUSH(arena, next.inputs, {.buffer = port->buffer});
     for (size_t i = 0; has_outputs && i < first->outputs.count; i++)

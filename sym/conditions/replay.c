@@ -15,8 +15,7 @@ typedef struct {
 static Status begin_run(const Replay *replay, const uint8_t *sample) {
     TRY(machine_restore(replay->machine));
     VEC_EACH (port, replay->execution->inputs) {
-        if (!machine_write(replay->machine, port->buffer.address, sample, port->buffer.bytes))
-            return STATUS_FAILED;
+        TRY(buffer_write(replay->machine, port->buffer, sample));
         sample += port->buffer.bytes;
     }
     return STATUS_OK;
@@ -34,14 +33,10 @@ static bool reaches(const Replay *replay, const uint8_t *sample, uint64_t code) 
 }
 
 static bool read_left(const Replay *replay, const Effect *effect, bool is_float, uint64_t *left) {
-    const Isa *isa = machine_isa(replay->machine);
+    Buffer place = {effect->address, effect->bytes,
+                    is_float && effect->kind == EFFECT_OUTPUT ? ELEMENT_F32 : ELEMENT_I32};
     *left = 0;
-    if (effect->address != RESULT_REGISTER)
-        return machine_read(replay->machine, effect->address, left, effect->bytes);
-    IrReg reg =
-        is_float && effect->kind == EFFECT_OUTPUT ? isa->float_arguments[0] : isa->results[0];
-    *left = load_bits(machine_cpu(replay->machine)->file + reg, effect->bytes);
-    return true;
+    return buffer_read(replay->machine, place, left) == STATUS_OK;
 }
 
 static bool leaves_value(const Replay *replay, const Witness *witness) {

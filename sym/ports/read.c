@@ -31,23 +31,25 @@ ElementType output_type(Graph *graph, NodeId id, unsigned width) {
     }
 }
 
-static Status read_cells(Executor *executor, uint64_t address, Cells cells, unsigned width) {
-    if (address == RESULT_REGISTER)
-        cells_copy(cells, register_cells(executor, executor->isa->results[0]), width);
-    else if (!shadow_read(executor->shadow, address, cells, width))
+static Status read_cells(Executor *executor, Buffer part, Cells cells) {
+    if (is_register_port(part.address))
+        cells_copy(cells, register_cells(executor, port_register(executor->isa, part).reg),
+                   part.bytes);
+    else if (!shadow_read(executor->shadow, part.address, cells, part.bytes))
         return job_fail(executor->job, STATUS_FAILED,
-                        "the output at 0x%" PRIx64 " is not in memory", address);
+                        "the output at 0x%" PRIx64 " is not in memory", part.address);
     return STATUS_OK;
 }
 
 static Status find_type(Executor *executor, Buffer *buffer) {
     Patch first;
     uint64_t skipped = 0; // constants
-    while (buffer->address != RESULT_REGISTER && skipped + 1 < buffer->bytes &&
+    while (!is_register_port(buffer->address) && skipped + 1 < buffer->bytes &&
            !shadow_holds_symbols(executor->shadow, buffer->address + skipped, 1))
         skipped++;
     unsigned width = 1, most = (unsigned)MIN(buffer->bytes - skipped, 8);
-    TRY(read_cells(executor, buffer->address + skipped, BUFFER_CELLS(first), most));
+    TRY(read_cells(executor, (Buffer){buffer->address + skipped, .bytes = most},
+                   BUFFER_CELLS(first)));
     while (width < most && tag_follows(first.tags[width - 1], first.tags[width]))
         width++;
     NodeId id =
@@ -58,7 +60,7 @@ static Status find_type(Executor *executor, Buffer *buffer) {
     return STATUS_OK;
 }
 
-static Status read_port(Executor *executor, Arena *arena, Port *port) {
+Status port_read(Executor *executor, Arena *arena, Port *port) {
     Graph *graph = executor->graph;
     if (!port->buffer.type)
         TRY(find_type(executor, &port->buffer));
@@ -68,8 +70,10 @@ static Status read_port(Executor *executor, Arena *arena, Port *port) {
     bool depends = false;
     for (size_t i = 0; i < port->count; i++) {
         Patch cells;
-        TRY(read_cells(executor, port->buffer.address + i * type->bytes, BUFFER_CELLS(cells),
-                       type->bytes));
+        TRY(read_cells(
+            executor,
+            (Buffer){port->buffer.address + i * type->bytes, type->bytes, port->buffer.type},
+            BUFFER_CELLS(cells)));
         const Node *stored = &graph->nodes[tag_node(cells.tags[0])];
         graph->pc = stored->pc;
         graph->kernel = stored->kernel;
@@ -91,28 +95,10 @@ static Status read_port(Executor *executor, Arena *arena, Port *port) {
     return job_hint(executor->job, "check --input and --output");
 }
 
-// It comes after the results, in the order of the inputs that it is.
-static void add_state(Execution *execution, Arena *arena) {
-    VEC_EACH (state, execution->state) {
-        bool is_input = false;
-        VEC_EACH (input, execution->inputs)
-            is_input |= input->buffer.address == state->buffer.address;
-        size_t kept = 0;
-        VEC_EACH (output, execution->outputs)
-            if (!is_input || !buffers_overlap(output->buffer, state->buffer))
-                execution->outputs.items[kept++] = *output;
-        execution->outputs.count = kept;
-        if (is_input)
-            VEC_PUSH(arena, execution->outputs, *state);
-    }
-}
-
 Status outputs_collect(Executor *executor, Arena *arena) {
-    if (!executor->execution->outputs.count) {
-        TRY(outputs_find(executor, arena));
-        add_state(executor->execution, arena);
-    }
+    if (!executor->execution->outputs.count)
+        TRY(outputs_choose(executor, arena));
     VEC_EACH (port, executor->execution->outputs)
-        TRY(read_port(executor, arena, port));
-    return STATUS_OK;
+        TRY(port_read(executor, arena, port));
+    return state_settle(executor, arena);
 }

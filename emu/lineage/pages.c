@@ -1,0 +1,280 @@
+// The labels of memory, and the history of each byte.
+#include "emu/guest.h"
+#include "emu/lineage/state.h"
+
+// A kernel that serves several layers reads each one's arrays as a vertex of their own.
+enum { MAX_READERS_OF_SITE = 64 };
+// For so long after a branch on computed data, a constant that goes into an array is its result.
+enum { CONDITION_INSTRUCTIONS = 12 };
+
+#define NEED(self, array)                                                                          \
+    (LIKELY(array)                                                                                 \
+         ? (array)                                                                                 \
+         : ((array) = arena_alloc((self)->course.arena, GUEST_PAGE_BYTES, sizeof *(array))))
+
+LineagePage *page_find(Lineage *self, uint64_t address) {
+    Course *course = &self->course;
+    uint64_t number = address >> GUEST_PAGE_BITS;
+    uint64_t *slot = map_slot(course->arena, &course->pages, number);
+    if (!*slot)
+        *slot = (uintptr_t)arena_copy(course->arena,
+                                      &(LineagePage){.address = number << GUEST_PAGE_BITS}, 1,
+                                      sizeof(LineagePage));
+    return course->recent_pages[number % PAGE_SLOTS] = (LineagePage *)(uintptr_t)*slot;
+}
+
+static void take_sample(Lineage *self, Vertex *vertex) {
+    size_t available;
+    const uint8_t *bytes = guest_peek(self->machine, vertex->low, &available);
+    uint8_t *sample = arena_alloc(self->course.arena, SAMPLE_BYTES, 1);
+    if (bytes)
+        memcpy(sample, bytes, MIN(available, SAMPLE_BYTES));
+    vertex->sample = sample;
+    vertex->sampled = vertex->low;
+}
+
+static void extend(Lineage *self, Vertex *vertex, const LineagePage *page, uint64_t address,
+                   size_t count) {
+    Course *course = &self->course;
+    size_t offset = address - page->address;
+    uint64_t written = page->times ? page->times[offset] : 0;
+    bool is_first = vertex->low == NO_ADDRESS;
+    if (is_first) {
+        vertex->width = (uint8_t)MIN(count, IR_MAX_BYTES);
+        vertex->is_placed =
+            !written && page->readable && load_bits(page->readable + offset, MIN(count, 8));
+    }
+    if (written <= vertex->time)
+        vertex->written = MAX(vertex->written, written);
+    vertex->low = MIN(vertex->low, address);
+    vertex->end = MAX(vertex->end, address + count);
+    vertex->count += !is_first;
+    if (!(vertex->traits & ~TRAIT_PRODUCT) && !vertex->sample && (!is_first || count > 8))
+        take_sample(self, vertex);
+    course->graph.novelty = course->graph.now;
+    if (!vertex->traits)
+        course->fresh_time = course->graph.now;
+}
+
+static bool is_own_frame(Lineage *self, uint64_t address) {
+    uint64_t floor = stack_pointer(self, self->cpu) - RED_ZONE_BYTES;
+    return address - floor < innermost_call(self)->facts.sp + RED_ZONE_BYTES - floor;
+}
+
+static Label reader_for(Lineage *self, Site *site, Label before) {
+    uint32_t serial = innermost_call(self)->serial;
+    unsigned traits = before & TRAIT_EXTERNAL;
+    if (site->serial != serial || !site->loaded || (site->loaded & ALL_TRAITS) != traits ||
+        vertex_of(self, site->loaded)->kind != VERTEX_LIVE) {
+        site->writer += site->serial != serial && site->writer < MAX_READERS_OF_SITE;
+        site->serial = serial;
+        site->loaded = graph_vertex(self, site, VERTEX_LIVE, traits, site->writer);
+    }
+    graph_arc(self, before, site->loaded, 0, ARC_ENTRY);
+    return site->loaded;
+}
+
+static void set_reader(Lineage *self, LineagePage *page, size_t offset, Label reader) {
+    if (!page->readers && (!page->only_reader || page->only_reader == reader)) {
+        page->only_reader = reader;
+        return;
+    }
+    if (!page->readers)
+        labels_fill(NEED(self, page->readers), GUEST_PAGE_BYTES, page->only_reader);
+    page->readers[offset] = reader;
+}
+
+static Label reader_of(const LineagePage *page, size_t offset) {
+    return page->readers ? page->readers[offset] : page->only_reader;
+}
+
+static void load_in_routine(Lineage *self, Site *site, LineagePage *page, size_t offset, Label *to,
+                            size_t count) {
+    uint8_t *flags = NEED(self, page->flags);
+    Label reader = 0, before = 0;
+    for (size_t at = offset; at < offset + count; at++) {
+        if (flags[at] & BYTE_WRITTEN) {
+            flags[at] |= BYTE_CONSUMED;
+            *to++ = page->labels[at];
+            continue;
+        }
+        if (UNLIKELY(!(flags[at] & BYTE_LIVE))) {
+            Label own = page->labels ? page->labels[at] : 0;
+            if (!reader || own != before) {
+                reader = reader_for(self, site, before = own);
+                extend(self, vertex_of(self, reader), page, page->address + at,
+                       offset + count - at);
+            }
+            flags[at] |= BYTE_LIVE;
+            set_reader(self, page, at, reader);
+        }
+        *to++ = reader_of(page, at);
+    }
+}
+
+// What the routine read keeps its reader, so that the caller's uses of it show.
+static bool load_after_routine(Lineage *self, LineagePage *page, size_t offset, Label *to,
+                               size_t count) {
+    bool is_live = false;
+    for (size_t at = offset; page->flags && at < offset + count; at++) {
+        unsigned flags = page->flags[at] & (BYTE_LIVE | BYTE_WRITTEN | BYTE_REWRITTEN);
+        if (self->course.phase != PHASE_CALLER || (flags & BYTE_REWRITTEN))
+            continue;
+        page->flags[at] |= flags & BYTE_WRITTEN ? BYTE_TAKEN : 0;
+        if (flags == BYTE_LIVE)
+            to[at - offset] = reader_of(page, at);
+        is_live |= flags == BYTE_LIVE;
+    }
+    return is_live;
+}
+
+static void relabel(Lineage *self, Site *site, LineagePage *page, size_t offset, Label *to,
+                    size_t count) {
+    Label before = label_of(self, site, to, count);
+    Memo *memo = &site->memos[1];
+    if (memo->a != before || memo->scope != self->course.scope || !memo->result) {
+        Label load = graph_vertex(self, site, VERTEX_LOAD, before & ALL_TRAITS, 0);
+        graph_arc(self, before, load, 0, ARC_VALUE);
+        *memo = (Memo){self->course.scope, before, 0, load};
+    }
+    Vertex *vertex = vertex_of(self, memo->result);
+    uint64_t address = page->address + offset;
+    if (address < vertex->low || address + count > vertex->end)
+        extend(self, vertex, page, address, count);
+    labels_fill(to, count, memo->result);
+}
+
+static void load_part(Lineage *self, Site *site, uint64_t address, Label *to, size_t count) {
+    LineagePage *page = page_at(self, address);
+    size_t offset = address - page->address;
+    CallFrame *call = innermost_call(self);
+    if (UNLIKELY(!call->facts.reads_memory) && page->writable &&
+        (address >= call->facts.sp || !is_own_frame(self, address))) {
+        call->facts.reads_memory = true;
+        if (call->record)
+            call->record->reads_memory = true;
+    }
+    if (self->course.phase == PHASE_ROUTINE) {
+        load_in_routine(self, site, page, offset, to, count);
+        return;
+    }
+    if (page->labels)
+        memcpy(to, page->labels + offset, count * sizeof *to);
+    else
+        labels_fill(to, count, 0);
+    if (self->course.phase != PHASE_START_UP && load_after_routine(self, page, offset, to, count))
+        return;
+    // A register that is saved and restored keeps its label.
+    bool is_spill = is_own_frame(self, address) &&
+                    (address == site->address || site->serial != innermost_call(self)->serial);
+    site->serial = innermost_call(self)->serial;
+    if (!is_spill)
+        relabel(self, site, page, offset, to, count);
+}
+
+void labels_load(Lineage *self, Site *site, uint64_t address, Label *to, size_t count, Label via) {
+    size_t first = MIN(count, GUEST_PAGE_BYTES - address % GUEST_PAGE_BYTES);
+    load_part(self, site, address, to, first);
+    if (UNLIKELY(first < count))
+        load_part(self, site, address + first, to + first, count - first);
+    site->address = address;
+    uint64_t arc = (uint64_t)via << 32 | to[0];
+    if (!via || (to[0] & TRAITS_COMPUTED) || site->address_arc == arc)
+        return;
+    site->address_arc = arc;
+    graph_arc(self, via, to[0], 0, ARC_ADDRESS);
+}
+
+static uint32_t writer_of(Lineage *self, Site *site) {
+    if (site->serial != innermost_call(self)->serial || !site->writer)
+        site->writer = ++self->course.writers;
+    return site->writer;
+}
+
+static void note_routine_store(Lineage *self, Site *site, LineagePage *page, size_t offset,
+                               size_t count) {
+    Course *course = &self->course;
+    for (size_t at = offset; at < offset + count; at++)
+        page->flags[at] = (page->flags[at] | BYTE_WRITTEN) & ~BYTE_CONSUMED;
+    uint64_t sp = stack_pointer(self, self->cpu);
+    if (page->address + offset - (sp - RED_ZONE_BYTES) < course->entry_sp - (sp - RED_ZONE_BYTES)) {
+        course->graph.lowest_sp = MIN(course->graph.lowest_sp, page->address + offset);
+        return;
+    }
+    labels_fill(NEED(self, page->writers) + offset, count, writer_of(self, site));
+}
+
+static void store_part(Lineage *self, Site *site, uint64_t address, const Label *from, size_t count,
+                       bool is_zero) {
+    Course *course = &self->course;
+    LineagePage *page = page_at(self, address);
+    size_t offset = address - page->address;
+    uint8_t *flags = NEED(self, page->flags) + offset;
+    if (page->labels || course->phase == PHASE_ROUTINE || from[0] || from[count - 1])
+        memcpy(NEED(self, page->labels) + offset, from, count * sizeof *from);
+    if (course->phase <= PHASE_ROUTINE)
+        labels_fill(NEED(self, page->times) + offset, count,
+                    (uint32_t)MIN(course->graph.now + 1, UINT32_MAX));
+    if (course->phase == PHASE_START_UP) {
+        memset(flags, is_zero && !(from[0] & ALL_TRAITS) ? BYTE_CLEARED : BYTE_SET, count);
+        labels_fill(NEED(self, page->fillers) + offset, count, writer_of(self, site));
+    } else if (course->phase == PHASE_ROUTINE) {
+        note_routine_store(self, site, page, offset, count);
+    }
+    for (size_t i = 0; course->phase == PHASE_CALLER && i < count; i++)
+        flags[i] |= BYTE_REWRITTEN;
+}
+
+void labels_store(Lineage *self, Site *site, uint64_t address, const Label *from, size_t count,
+                  bool is_zero) {
+    Course *course = &self->course;
+    Label decided[IR_MAX_BYTES];
+    uint32_t serial = innermost_call(self)->serial;
+    if (address != site->address && site->serial == serial) {
+        if (course->graph.now - course->condition_time < CONDITION_INSTRUCTIONS && count <= 4 &&
+            !(from[0] & ALL_TRAITS) && !vertex_of(self, from[0])->count) {
+            labels_fill(decided, count,
+                        label_combine(self, site, VERTEX_JOIN, from[0], course->condition));
+            from = decided;
+        }
+        vertex_of(self, from[0])->uses |= USE_ARRAY;
+    }
+    if (UNLIKELY(course->phase == PHASE_CALLER) && !is_own_frame(self, address))
+        vertex_of(self, from[0])->uses |= USE_KEPT;
+    size_t first = MIN(count, GUEST_PAGE_BYTES - address % GUEST_PAGE_BYTES);
+    store_part(self, site, address, from, first, is_zero);
+    site->serial = serial;
+    if (UNLIKELY(first < count))
+        store_part(self, site, address + first, from + first, count - first, is_zero);
+    site->address = address;
+}
+
+U64Vec lineage_pages(Arena *arena, const Lineage *self) {
+    U64Vec addresses = {0};
+    const Map *pages = &self->course.pages;
+    for (const MapEntry *entry = pages->entries; entry < pages->entries + pages->capacity;
+         entry++) {
+        const LineagePage *page = (const LineagePage *)(uintptr_t)entry->value;
+        if (entry->key != MAP_NO_KEY && (page->only_reader || page->writers))
+            VEC_PUSH(arena, addresses, page->address);
+    }
+    VEC_SORT(addresses, compare_u64);
+    return addresses;
+}
+
+ByteHistory lineage_byte(const Lineage *self, uint64_t address) {
+    uint64_t number = address >> GUEST_PAGE_BITS;
+    const LineagePage *page = self->course.recent_pages[number % PAGE_SLOTS];
+    if (!page || page->address >> GUEST_PAGE_BITS != number)
+        page = (const LineagePage *)(uintptr_t)map_get(&self->course.pages, number, 0);
+    if (!page || !page->flags)
+        return (ByteHistory){0};
+    size_t at = address % GUEST_PAGE_BYTES;
+    unsigned flags = page->flags[at];
+    return (ByteHistory){.flags = flags,
+                         .reader = flags & BYTE_LIVE ? label_vertex(reader_of(page, at)) : 0,
+                         .result = page->results && (flags & BYTE_WRITTEN) ? page->results[at] : 0,
+                         .writer = page->writers && (flags & BYTE_WRITTEN) ? page->writers[at] : 0,
+                         .filler = page->fillers ? page->fillers[at] : 0,
+                         .time = page->times ? page->times[at] : 0};
+}

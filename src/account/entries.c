@@ -1,0 +1,62 @@
+// The account as a report lists it.
+#include "src/account/account.h"
+
+// Neighbours of one role are joined across this much, and then across more if they are too many.
+enum { NEAR_BYTES = 64, MAX_ENTRIES = 256 };
+
+static const char *const ROLE_NAMES[] = {[ROLE_PARAMETER] = "parameter",
+                                         [ROLE_CONTROL] = "control",
+                                         [ROLE_INPUT] = "input",
+                                         [ROLE_STATE] = "state",
+                                         [ROLE_ABSENT] = "absent"};
+
+static void add(Arena *arena, Entries *entries, const char *role, Buffer buffer) {
+    Entry *last = entries->count ? &VEC_LAST(*entries) : NULL;
+    uint64_t near = entries->count < MAX_ENTRIES ? NEAR_BYTES : GUEST_PAGE_BYTES;
+    if (last && last->role == role && !is_register_port(buffer.address) &&
+        buffer.address - (last->buffer.address + last->buffer.bytes) < near)
+        last->buffer.bytes = buffer.address + buffer.bytes - last->buffer.address;
+    else
+        VEC_PUSH(arena, *entries, {role, buffer});
+}
+
+Entries account_entries(Arena *arena, const Account *self, const Reading *reading,
+                        const Recovery *recovery) {
+    static const char OUTPUT[] = "output", SCRATCH[] = "scratch";
+    const Live *live = self->live;
+    Entries entries = {0};
+    VEC_EACH (range, live->ranges) {
+        Buffer buffer = {range->address, .bytes = range->bytes};
+        Role role = reading->roles[range - live->ranges.items];
+        bool is_dropped = role == ROLE_STATE && !buffers_meet(recovery->state, buffer);
+        add(arena, &entries, ROLE_NAMES[is_dropped ? ROLE_CONTROL : role], buffer);
+    }
+    VEC_EACH (output, recovery->outputs)
+        if (!buffers_meet(recovery->state, *output))
+            VEC_PUSH(arena, entries, {OUTPUT, *output});
+    U64Vec pages = lineage_pages(arena, live->lineage);
+    VEC_EACH (page, pages)
+        for (uint64_t at = *page; recovery->outputs.count && at < *page + GUEST_PAGE_BYTES; at++)
+            if (self->web->is_deep[label_vertex(lineage_byte(live->lineage, at).result)] &&
+                !buffers_meet(recovery->outputs, (Buffer){at, .bytes = 1}))
+                add(arena, &entries, SCRATCH, (Buffer){at, .bytes = 1});
+    return entries;
+}
+
+// A branch counts as a use, since a decision is made by branches.
+CodeRange account_dead_work(const Account *self, const Recovery *recovery) {
+    const Web *web = self->web;
+    bool *is_used = web_marks(web);
+    for (uint32_t i = 1; i < web->count; i++)
+        is_used[i] = (web->vertices[i].uses & USE_BRANCH) || web->vertices[i].kind == VERTEX_RESULT;
+    VEC_EACH (output, recovery->outputs)
+        for (uint64_t i = 0; !is_register_port(output->address) && i < output->bytes; i++)
+            is_used[label_vertex(lineage_byte(self->live->lineage, output->address + i).result)] =
+                true;
+    web_close(web, is_used, UPSTREAM, carries_data);
+    CodeRange dead = {0};
+    for (uint32_t i = 1; i < web->count && recovery->outputs.count; i++)
+        if (web->work[i] == WORK_LEARNED && web->vertices[i].phase == PHASE_ROUTINE && !is_used[i])
+            widen(&dead, web->vertices[i].pc);
+    return dead;
+}

@@ -1,0 +1,34 @@
+// The networks in a run: chains of learned contractions that are linked by their data.
+#ifndef SRC_ACCOUNT_NETWORKS_H
+#define SRC_ACCOUNT_NETWORKS_H
+
+#include "src/account/web.h"
+
+typedef struct {
+    uint64_t start, end;
+} CodeRange;
+
+static inline void widen(CodeRange *range, uint64_t pc) {
+    *range = (CodeRange){range->end ? MIN(range->start, pc) : pc, MAX(range->end, pc + 1)};
+}
+
+typedef struct {
+    U32Vec products;              // in the order of their first runs
+    const Invocation *invocation; // the innermost call around them all; NULL if they span tasks
+    uint64_t multiplies;
+    unsigned depth; // 1, or 2 if a contraction follows another
+} Network;
+
+typedef VEC(Network) Networks;
+
+// The deepest first, and of those the largest.
+Networks networks_find(const Web *web);
+// What the factors of a network's first product were computed from.
+bool *network_sources(const Web *web, const Network *network);
+// The signal processing among those. Empty if there is none.
+CodeRange network_front_end(const Web *web, const bool *sources);
+
+// Whether `inner` was made, directly or not, by `outer`, or is the same.
+bool invocation_holds(const Invocation *outer, const Invocation *inner);
+
+#endif

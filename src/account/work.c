@@ -1,0 +1,239 @@
+// Tells a network's contractions from those of signal processing, and from index arithmetic.
+//
+// A contraction adds up products, one of whose factors comes from an array of constants. Trained
+// parameters are like noise. The coefficients of a transform, a window or a filter bank are
+// smooth, or have one sign.
+#include "base/map.h"
+#include "src/account/web.h"
+
+// A table is judged by windows of this many values, and needs as many different ones.
+enum { WINDOW = 12, LEAST_VALUES = 12, LONG_TABLE_READS = 256, MAX_CONE = 64 };
+#define SMOOTH_RESIDUE 0.05
+
+typedef enum {
+    TABLE_SMALL = 1,
+    TABLE_FORMULA = 2,
+    TABLE_NOISE = 4,
+    TABLE_LITERAL = 8, // a single value in the file
+    NO_TABLE = 16,     // but data
+} TableKind;
+
+typedef struct {
+    double values[SAMPLE_BYTES];
+    size_t count;
+} View;
+
+static size_t sampled_bytes(const Vertex *load) {
+    return load->sample ? MIN(load->end - load->sampled, SAMPLE_BYTES) : 0;
+}
+
+static View view_of(const Vertex *load, ElementType type) {
+    View view = {.count = sampled_bytes(load) / element_info(type)->bytes};
+    for (size_t i = 0; i < view.count; i++)
+        view.values[i] = element_load(type, load->sample + i * element_info(type)->bytes);
+    return view;
+}
+
+// The differences of a sinusoid or a ramp obey d[n - 1] + d[n + 1] = c * d[n].
+static bool is_smooth(const double *x, size_t stride) {
+    double outer = 0, mixed = 0, inner = 0;
+    for (size_t n = 0; n + 3 < WINDOW; n++) {
+        const double *at = x + n * stride;
+        double middle = at[2 * stride] - at[stride];
+        double sides = at[stride] - at[0] + at[3 * stride] - at[2 * stride];
+        outer += sides * sides;
+        mixed += sides * middle;
+        inner += middle * middle;
+    }
+    return inner > 0 && outer - mixed * mixed / inner < SMOOTH_RESIDUE * inner;
+}
+
+static bool follows_formula(const View *view) {
+    for (size_t stride = 1; stride <= 2; stride++) {
+        size_t windows = view->count / (WINDOW * stride), smooth = 0;
+        for (size_t i = 0; i < windows; i++)
+            smooth += is_smooth(view->values + i * WINDOW * stride, stride);
+        if (2 * smooth > windows)
+            return true;
+    }
+    for (size_t i = 0; i < view->count; i++)
+        if (!(view->values[i] >= 0))
+            return false;
+    return view->count >= 2 * WINDOW;
+}
+
+static size_t count_different(const View *view) {
+    size_t count = 0;
+    for (size_t i = 0, k; i < view->count; i++) {
+        for (k = 0; k < i && view->values[k] != view->values[i];)
+            k++;
+        count += k == i;
+    }
+    return count;
+}
+
+// Bytes that are read in words may be elements of any narrower type.
+static TableKind judge_table(const Vertex *load, uint8_t *values) {
+    bool is_float = element_is_float(load->type);
+    View view = view_of(load, is_float           ? (load->width == 4 ? ELEMENT_F32 : load->type)
+                              : load->width == 1 ? ELEMENT_U8
+                                                 : ELEMENT_I16);
+    size_t different = count_different(&view);
+    *values = (uint8_t)(load->count ? MIN(MIN(different, load->count + 1), UINT8_MAX) : 1);
+    bool is_long = load->count >= LONG_TABLE_READS && different > 1;
+    if (!is_long && (different < LEAST_VALUES || (load->count < 2 && load->width <= 8)))
+        return load->is_placed && !load->count && load->width <= 8 ? TABLE_LITERAL : TABLE_SMALL;
+    if (load->width == 1)
+        return TABLE_NOISE;
+    View words = view_of(load, ELEMENT_I32);
+    return follows_formula(&view) || (!is_float && load->width >= 4 && follows_formula(&words))
+               ? TABLE_FORMULA
+               : TABLE_NOISE;
+}
+
+typedef struct {
+    Web *web;
+    uint8_t *tables;  // the TableKind of each load that has been judged
+    uint8_t *values;  // and how many different values it has read
+    bool meets_array; // the other factor, of the arc that is being followed, is loaded
+    uint32_t *visited, visits;
+    bool *is_pooled;
+    const bool *indexes; // by vertex: it reaches an address
+    Map pools;           // by calling context, how many single parameters its products have
+} Classifier;
+
+static bool may_be_parameter(const Vertex *vertex) {
+    return !(vertex->traits & (TRAIT_LEVEL | TRAIT_SUM | TRAIT_EXTERNAL));
+}
+
+// Code without loops has a load for each parameter, so those of one function are counted together.
+static void pool(Classifier *self, uint32_t product, uint32_t index) {
+    const Vertex *load = &self->web->vertices[index], *user = &self->web->vertices[product];
+    if (self->is_pooled[index] || !((load->is_placed && self->meets_array) || load->count) ||
+        (!element_is_float(user->type) &&
+         ((load->width > 2 && !load->type) || (self->indexes[product] && !load->count))))
+        return;
+    self->is_pooled[index] = true;
+    *map_slot(self->web->arena, &self->pools, user->invocation->context) += self->values[index];
+}
+
+// The kinds of the tables that a factor is loaded from.
+static unsigned tables_behind(Classifier *self, uint32_t product, uint32_t factor,
+                              unsigned *budget) {
+    const Web *web = self->web;
+    const Vertex *vertex = &web->vertices[factor];
+    if (!may_be_parameter(vertex) || vertex->kind == VERTEX_ARGUMENT)
+        return NO_TABLE;
+    if (self->visited[factor] == self->visits || !*budget)
+        return 0;
+    self->visited[factor] = self->visits;
+    --*budget;
+    if ((!vertex->traits || vertex->sample) &&
+        (vertex->kind == VERTEX_LOAD || vertex->kind == VERTEX_LIVE)) {
+        if (!self->tables[factor])
+            self->tables[factor] = judge_table(vertex, &self->values[factor]);
+        if (self->tables[factor] & (TABLE_SMALL | TABLE_LITERAL))
+            pool(self, product, factor);
+        return self->tables[factor];
+    }
+    unsigned kinds = 0;
+    EACH_ARC (arc, web->incoming, factor)
+        if (arc->kind == ARC_VALUE)
+            kinds |= tables_behind(self, product, arc->from, budget);
+    return kinds;
+}
+
+static unsigned tables_of_factor(Classifier *self, uint32_t product, uint32_t factor) {
+    self->visits++;
+    return tables_behind(self, product, factor, &(unsigned){MAX_CONE});
+}
+
+// An array that is only scaled by a literal is the data.
+static unsigned tables_of_product(Classifier *self, uint32_t product) {
+    unsigned kinds = 0;
+    EACH_ARC (arc, self->web->incoming, product) {
+        const Vertex *other = &self->web->vertices[arc->other];
+        self->meets_array =
+            (other->kind == VERTEX_LOAD || other->kind == VERTEX_LIVE) && !other->is_placed;
+        unsigned own = tables_of_factor(self, product, arc->from) & ~NO_TABLE;
+        self->meets_array = false;
+        if (!(own & (TABLE_NOISE | TABLE_FORMULA)) ||
+            tables_of_factor(self, product, arc->other) != TABLE_LITERAL)
+            kinds |= own & TABLE_LITERAL ? (own & ~TABLE_LITERAL) | TABLE_SMALL : own;
+    }
+    return kinds;
+}
+
+static bool is_summed(const Web *web, const Arc *arc) {
+    const Vertex *from = &web->vertices[arc->from], *to = &web->vertices[arc->to];
+    bool leaves_helper =
+        (from->traits & TRAIT_SUM) && !from->invocation->reads_memory && !from->accumulates;
+    return arc->kind == ARC_VALUE && to->kind != VERTEX_PRODUCT && (from->traits & TRAIT_PRODUCT) &&
+           !leaves_helper && (from->traits & TRAIT_LEVEL) == (to->traits & TRAIT_LEVEL);
+}
+
+static bool is_value(const Web *web, const Arc *arc) {
+    (void)web;
+    return arc->kind != ARC_ADDRESS;
+}
+
+// Partial products that a function of scalars adds up, as soft float does, are one multiplication.
+static bool *find_contractions(const Web *web) {
+    bool *sums = web_marks(web);
+    for (uint32_t i = 1; i < web->count; i++)
+        sums[i] = (web->vertices[i].traits & TRAIT_SUM) && web->vertices[i].kind == VERTEX_JOIN &&
+                  (web->vertices[i].accumulates || web->vertices[i].invocation->reads_memory);
+    web_close(web, sums, UPSTREAM, is_summed);
+    for (uint32_t i = 1; i < web->count; i++)
+        sums[i] &= web->vertices[i].kind == VERTEX_PRODUCT;
+    return sums;
+}
+
+static bool *upstream_of_use(const Web *web, unsigned use) {
+    bool *marks = web_marks(web);
+    for (uint32_t i = 1; i < web->count; i++)
+        marks[i] = web->vertices[i].uses & use;
+    web_close(web, marks, UPSTREAM, is_value);
+    return marks;
+}
+
+// Where a signal in the file meets a formula, either could be the coefficients; and a few single
+// values may be a butterfly's. What follows tells.
+static void settle_mixed(Web *web, const uint8_t *kinds) {
+    bool *before_signal = web_marks(web);
+    for (uint32_t i = 1; i < web->count; i++)
+        before_signal[i] = web->work[i] == WORK_SIGNAL;
+    web_close(web, before_signal, UPSTREAM, is_value);
+    for (uint32_t i = 1; i < web->count; i++)
+        if (web->work[i] == WORK_LEARNED &&
+            ((kinds[i] & TABLE_FORMULA) || kinds[i] == TABLE_SMALL) && before_signal[i])
+            web->work[i] = WORK_SIGNAL;
+}
+
+void work_classify(Web *web) {
+    Arena *arena = web->arena;
+    Classifier self = {.web = web,
+                       .tables = NEW_ARRAY(arena, uint8_t, web->count),
+                       .values = NEW_ARRAY(arena, uint8_t, web->count),
+                       .visited = NEW_ARRAY(arena, uint32_t, web->count),
+                       .is_pooled = web_marks(web),
+                       .indexes = upstream_of_use(web, USE_ADDRESS)};
+    web->work = NEW_ARRAY(arena, uint8_t, web->count);
+    web->is_deep = web_marks(web);
+    uint8_t *kinds = NEW_ARRAY(arena, uint8_t, web->count);
+    const bool *contractions = find_contractions(web);
+    for (uint32_t i = 1; i < web->count; i++)
+        kinds[i] = contractions[i] ? tables_of_product(&self, i) : 0;
+    for (uint32_t i = 1; i < web->count; i++) {
+        const Vertex *vertex = &web->vertices[i];
+        bool is_unrolled = kinds[i] == TABLE_SMALL &&
+                           map_get(&self.pools, vertex->invocation->context, 0) >= LEAST_VALUES;
+        web->work[i] = (kinds[i] & TABLE_NOISE) || is_unrolled ? WORK_LEARNED
+                       : kinds[i] & TABLE_FORMULA              ? WORK_SIGNAL
+                                                               : WORK_NONE;
+    }
+    settle_mixed(web, kinds);
+    for (uint32_t i = 1; i < web->count; i++)
+        if (web->work[i] == WORK_LEARNED)
+            web_spread(web, web->is_deep, i, DOWNSTREAM, carries_data, NULL);
+}

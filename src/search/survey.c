@@ -1,0 +1,112 @@
+#include "src/search/survey.h"
+
+#include <inttypes.h>
+
+// A program has shown its networks once it has done nothing new for this many instructions, and for
+// as long as they took.
+enum { QUIET_INSTRUCTIONS = 8000000, MAX_NETWORKS = 8 };
+
+typedef struct {
+    Arena *arena;
+    const Lineage *lineage;
+    uint64_t judged; // the novelty at the last look
+    uint64_t began;  // of the deep network that it showed, or 0
+} Watch;
+
+static void look(Watch *watch) {
+    const Dependences *graph = lineage_graph(watch->lineage);
+    Arena *scratch = arena_child(watch->arena);
+    const Web *web = web_create(scratch, graph);
+    Networks networks = networks_find(web);
+    bool is_deep = networks.count && networks.items->depth > 1;
+    watch->began = is_deep ? web->vertices[networks.items->products.items[0]].time : 0;
+    watch->judged = graph->novelty;
+    arena_free(scratch);
+}
+
+static bool has_enough(void *user, bool is_final) {
+    Watch *watch = user;
+    const Dependences *graph = lineage_graph(watch->lineage);
+    uint64_t quiet = graph->now - graph->novelty;
+    if (!is_final && quiet < QUIET_INSTRUCTIONS)
+        return false;
+    if (watch->judged != graph->novelty || is_final)
+        look(watch);
+    return watch->began && (is_final || quiet > (graph->novelty - watch->began) / 2);
+}
+
+static void add_candidate(Arena *arena, Survey *survey, const Sighting *network) {
+    const Extent *extent = network->extents.items;
+    const char *until = extent->until == NO_ADDRESS
+                            ? ""
+                            : arena_printf(arena, "; with --until 0x%" PRIx64, extent->until);
+    VEC_PUSH(arena, survey->scan.candidates,
+             {extent->entry, survey->scan.networks++, 100 + log2((double)network->multiplies), true,
+              .evidence = arena_printf(
+                  arena, "when the program ran, it held %s over parameters%s",
+                  network->is_deep ? "a chain of contractions" : "a contraction", until)});
+}
+
+static void list_networks(Arena *arena, Survey *survey, const Web *web) {
+    Networks networks = networks_find(web);
+    networks.count = MIN(networks.count, MAX_NETWORKS);
+    VEC_EACH (network, networks) {
+        Sighting sighting = {extents_of_network(arena, survey->code, web, network),
+                             web->vertices[network->products.items[0]].pc, network->multiplies,
+                             network->depth > 1};
+        // One that runs again from another call site is the same network.
+        bool is_new =
+            sighting.is_deep || !survey->networks.count || !survey->networks.items->is_deep;
+        VEC_EACH (known, survey->networks)
+            is_new &= !known->extents.count || !sighting.extents.count ||
+                      known->extents.items->entry != sighting.extents.items->entry;
+        if (!is_new)
+            continue;
+        VEC_PUSH(arena, survey->networks, sighting);
+        if (sighting.extents.count)
+            add_candidate(arena, survey, &sighting);
+    }
+    survey->sighted = survey->scan.candidates.count;
+}
+
+static Status run_program(Arena *arena, Session *session, const Image *image, const Scan *ranked,
+                          Survey *survey) {
+    Arena *scratch = arena_child(arena);
+    ReachOptions options = options_for_reach(&session->options);
+    options.routes = survey->routes = routes_create(arena);
+    options.lineage = lineage_create(arena_child(scratch), image->isa);
+    lineage_set_goal(options.lineage, has_enough, &(Watch){scratch, .lineage = options.lineage});
+    U64Vec targets = {0};
+    VEC_EACH (candidate, ranked->candidates)
+        VEC_PUSH(scratch, targets, candidate->entry);
+    HeldNotes unheard = {.arena = scratch}, *outer = session_hold_notes(session, &unheard);
+    Status status = reach_survey(scratch, image, &options, targets);
+    session_hold_notes(session, outer);
+    if (status == STATUS_FAILED && !lineage_meets_goal(options.lineage, true)) {
+        survey->obstacle = arena_printf(arena, "%s", session->job.failure.message);
+        survey->advice = arena_printf(arena, "%s", session->job.failure.hint);
+    } else if (status != STATUS_FAILED) {
+        TRY(status);
+    }
+    list_networks(arena, survey, web_create(scratch, lineage_graph(options.lineage)));
+    arena_free(scratch);
+    return STATUS_OK;
+}
+
+Status survey_image(Arena *arena, Session *session, const Image *image, Survey *survey) {
+    Scan ranked;
+    *survey = (Survey){0};
+    TRY(scan_image(arena, image, &ranked, &survey->code));
+    TRY(run_program(arena, session, image, &ranked, survey));
+    unsigned sighted = survey->scan.networks;
+    VEC_EACH (candidate, ranked.candidates) {
+        bool is_new = true;
+        for (size_t i = 0; i < survey->sighted; i++)
+            is_new &= survey->scan.candidates.items[i].entry != candidate->entry;
+        candidate->network += sighted;
+        if (is_new)
+            VEC_PUSH(arena, survey->scan.candidates, *candidate);
+    }
+    survey->scan.networks += ranked.networks;
+    return STATUS_OK;
+}
