@@ -320,7 +320,7 @@ def test_network_is_recovered_with_its_entry_and_without(dnd_emu, build, tmp_pat
     assert note in check_recovered(
         dnd_emu, tmp_path, binary, "--entry", hex(binary.symbols["infer"])
     )
-    assert "ran during start-up" in dnd_emu("scan", binary.path).stdout
+    check_recovered(dnd_emu, tmp_path, binary)
 
 
 def test_initial_stack_may_be_the_last_byte_of_ram(dnd_emu, build, tmp_path):
