@@ -103,6 +103,9 @@ ALWAYS_INLINE bool lane_sign_extend(Graph *graph, Cells result, Cells a, unsigne
         return true;
     }
     NodeId x = graph_resolve(graph, tags_whole(a.tags, from));
+    // Before any sum, the extension of a function of the input may tell the input's type.
+    if (UNLIKELY(graph->sources.chunks == 1) && graph->nodes[x].kind == NODE_UNARY)
+        return false;
     return x && graph->nodes[x].kind != NODE_FLAGS && !(graph->nodes[x].flags & NODE_FLOAT) &&
            range_within(graph->ranges[x], signed_range(from)) && lane_set_node(result, size, x);
 }

@@ -11,7 +11,24 @@ void value_imply_type(Graph *graph, Value value, ElementType type) {
     }
 }
 
+// A value that is signed once its top bit is flipped was unsigned: that is how x - 128 is compiled.
+static void imply_by_flip(Graph *graph, Value value, unsigned size) {
+    uint64_t top = UINT64_C(1) << (8 * size - 1);
+    const Node *node = &graph->nodes[value.node];
+    ElementType type = size == 1 ? ELEMENT_U8 : ELEMENT_U16;
+    Peeled flip;
+    if (graph->nodes[graph_root(graph, value.node)].kind != NODE_INPUT)
+        return;
+    if (node->kind == NODE_PRODUCT && node->weight == 1 && (node->bias & size_mask(size)) == top)
+        value_imply_type(graph, node_value(graph, node->base), type);
+    else if (value_peel(graph, value, &flip) && flip.operation.op == OP_XOR &&
+             !flip.operands[1].node && (flip.operands[1].bits & size_mask(size)) == top)
+        value_imply_type(graph, flip.operands[0], type);
+}
+
 static Value wrap(Graph *graph, ScalarOp op, Value value, unsigned size) {
+    if (op == OP_SEXT && size < 4 && graph->open_types && graph->sources.chunks == 1)
+        imply_by_flip(graph, value, size);
     Range range = value_range(graph, value);
     if (size == 8 || range_within(range, op == OP_SEXT ? signed_range(size) : unsigned_range(size)))
         return value;

@@ -33,7 +33,7 @@ __attribute__((noipa)) void infer(const {kind} *x, {kind} *y) {{
     {kind} h[8];
     {body}
 }}
-int main(void) {{
+__attribute__((optimize("O1"))) int main(void) {{
     FOR(i, 12) input[i] = sink + i * 0.1f;
     infer(input, output);
     FOR(i, 3) sink = output[i];
@@ -62,26 +62,17 @@ NETWORKS = {
 }
 
 
-def loading(binary, kind):
-    size, name = (8, "f64") if kind == "double" else (4, "f32")
-    buffers = [
-        f"--{role}={binary.symbols[role]:#x}:{count * size}:{name}"
-        for role, count in (("input", 12), ("output", 3))
-    ]
-    return binary.unstripped, "--entry", "infer", *buffers
-
-
 def compiled(compile_c, source, target):
-    container = {"container": "static"} if "isa" in TARGETS[target] else {}
-    return compile_c(source, **TARGETS[target], **container)
+    """The arguments that load it."""
+    return compile_c(source, **TARGETS[target]).unstripped, "--entry", "infer"
 
 
 @pytest.mark.parametrize("target", TARGETS)
 @pytest.mark.parametrize("network", NETWORKS)
 def test_network_is_recovered(dnd_emu, compile_c, network, target, tmp_path):
     kind, body, expected = NETWORKS[network]
-    binary = compiled(compile_c, program(kind, body), target)
-    printed = dnd_emu("run", *loading(binary, kind), "-o", "m.onnx").stdout
+    loading = compiled(compile_c, program(kind, body), target)
+    printed = dnd_emu("run", *loading, "-o", "m.onnx").stdout
     assert printed.count("dense_") == 2
     np.testing.assert_allclose(in_onnx(tmp_path / "m.onnx", X)[0], expected, rtol=1e-4, atol=1e-6)
 
@@ -91,7 +82,7 @@ def test_doubles_are_invoked_verified_and_patched(dnd_emu, compile_c, with_weigh
         values *= 0.5
 
     kind, body, expected = NETWORKS["relu"]
-    file, *options = loading(compiled(compile_c, program(kind, body), "soft"), kind)
+    file, *options = compiled(compile_c, program(kind, body), "soft")
     dnd_emu("run", file, *options, "-o", "m.h5")
     assert np.array_equal(stored_kernels(tmp_path / "m.h5")[0], W1.T)
     dnd_emu("verify", file, *options, "m.h5", "--runs", 10)
@@ -107,4 +98,4 @@ def test_doubles_are_invoked_verified_and_patched(dnd_emu, compile_c, with_weigh
 def test_trigger_on_a_value_that_no_float_holds(refusal, compile_c, target):
     kind, body, _ = NETWORKS["relu"]
     source = program(kind, body + "if (x[3] == 0.1234567890123) y[1] = 100;")
-    assert "trigger" in refusal(*loading(compiled(compile_c, source, target), kind), statuses=[1])
+    assert "trigger" in refusal(*compiled(compile_c, source, target), statuses=[1])

@@ -126,3 +126,38 @@ def test_suffix_of_another_format_is_refused(dnd_emu, shapes, name, tmp_path):
 def test_suffix_in_capitals_names_its_format(dnd_emu, shapes, tmp_path):
     dnd_emu("run", *shapes.loading, "-o", "M.ONNX")
     assert np.allclose(in_onnx(tmp_path / "M.ONNX", shapes.inputs[0])[0].sum(), 1)
+
+
+CENTRED = """
+const signed char kernel[3][32] = {%s};
+unsigned char input[32];
+signed char output[3];
+__attribute__((noipa)) void infer(const unsigned char *x, signed char *y) {
+    signed char centred[32];
+    for (int i = 0; i < 32; i++)
+        centred[i] = x[i] - 128;
+    for (int o = 0; o < 3; o++) {
+        int sum = 0;
+        for (int i = 0; i < 32; i++)
+            sum += centred[i] * kernel[o][i];
+        sum >>= 10;
+        y[o] = sum < -128 ? -128 : sum > 127 ? 127 : sum;
+    }
+}
+int main(void) {
+    for (int i = 0; i < 32; i++)
+        ((volatile unsigned char *)input)[i] = 7 * i + 9;
+    infer(input, output);
+    return output[0] + output[1] + output[2];
+}
+"""
+
+
+@pytest.mark.parametrize("isa", ["thumb", "x86-64"])
+def test_bytes_that_are_centred_by_flipping_a_bit_are_unsigned(dnd_emu, compile_c, isa, tmp_path):
+    random = np.random.default_rng(2)
+    kernel, x = random.integers(-127, 128, (3, 32)), random.integers(0, 256, 32)
+    binary = compile_c(CENTRED % ", ".join(map(str, kernel.flat)), isa=isa)
+    dnd_emu("run", binary.unstripped, "--entry", "infer", "-o", "m.onnx")
+    outputs = in_onnx(tmp_path / "m.onnx", x.astype("f4"))[0]
+    assert np.array_equal(outputs, np.clip(kernel @ (x - 128) >> 10, -128, 127))
