@@ -113,7 +113,7 @@ def test_given_buffers_and_shape(dnd_emu, shapes):
 @pytest.mark.sanitized
 @pytest.mark.parametrize(
     "wrong",
-    ["--input=0x10", "--input=0x8000000:64", "--output=arg1:6:f32", "--timeout=soon", "--entry"],
+    ["--input=0x10", "--input=0x40000000:64", "--output=arg1:6:f32", "--timeout=soon", "--entry"],
 )
 def test_bad_option_is_named(dnd_emu, shapes, wrong):
     assert wrong.split("=")[0] in dnd_emu("run", *shapes.loading, wrong, status=2).stderr
@@ -172,6 +172,7 @@ def test_search_does_not_settle_for_a_kernel_inside_a_trigger(refusal, compile_c
 def test_several_networks_are_listed(dnd_emu, compile_c):
     second = """
         float in2[12], mid2[4];
+        volatile float shown;
         __attribute__((weak)) void other(void) {
             dense(in2, mid2, w2, 12, 4);
             dense(mid2, more, w3, 4, 5);
@@ -181,7 +182,7 @@ def test_several_networks_are_listed(dnd_emu, compile_c):
                 in2[i] = sink + i;
             other();
             for (int i = 0; i < 5; i++)
-                sink = more[i];"""
+                shown = more[i];"""
     binary = compile_c(program().replace("int main(void) {", second))
     listed = re.findall(r"network \d of 2 .*--entry (\w+)", dnd_emu("run", binary.path).stderr)
     assert set(listed) == {hex(binary.symbols[name]) for name in ("infer", "other")}

@@ -2,6 +2,9 @@
 #include "emu/guest.h"
 #include "emu/lineage/state.h"
 
+// Thumb's helpers for switch statements jump back into their caller, past a table.
+enum { SWITCH_BYTES = 1024 };
+
 static Invocation *record_frame(Lineage *self, unsigned depth) {
     CallFrame *frame = &self->course.stack.frames[depth];
     if (!frame->record) {
@@ -51,10 +54,12 @@ static void summarise(Lineage *self, const CallFrame *call, unsigned size) {
     Label a = call->labels[0], b = call->labels[words];
     double x = real_from_bits(load_bits(call->arguments, size), size);
     double y = real_from_bits(load_bits(call->arguments + words, size), size);
-    if (!a || !b || !is_ordinary(x) || !is_ordinary(y) || (x == 0 && y == 0))
+    if (!(a | b) || !is_ordinary(x) || !is_ordinary(y) || (x == 0 && y == 0))
         return;
     IrReg reg = self->isa->results[0];
     uint64_t result = load_bits(self->cpu->file + reg, size);
+    if (!result && (!a || !b))
+        return;
     bool multiplies = result == bits_from_real(x * y, size);
     if (!multiplies && result != bits_from_real(x + y, size) &&
         result != bits_from_real(x - y, size))
@@ -101,7 +106,9 @@ void calls_follow(Lineage *self, IrCode flow, uint64_t return_address) {
         uint32_t outer = innermost_call(self)->facts.context;
         stack->depth++;
         begin_frame(self, outer, return_address);
-    } else if (flow == IR_RETURN || self->cpu->pc == innermost_call(self)->facts.return_address) {
+    } else if (flow == IR_RETURN ||
+               self->cpu->pc - innermost_call(self)->facts.return_address <=
+                   (flow == IR_JUMP && self->isa->code_tag ? SWITCH_BYTES : 0)) {
         leave_frames(self);
     }
 }
@@ -134,7 +141,7 @@ void calls_divert(Lineage *self, uint64_t sp_before) {
     uint64_t return_address = innermost_call(self)->facts.return_address;
     bool has_ended = return_address == NO_ADDRESS || !course->serials;
     if (!has_ended && (self->cpu->pc == return_address || sp == sp_before)) {
-        calls_follow(self, IR_JUMP, 0);
+        calls_follow(self, IR_EXIT_IF, 0);
         return;
     }
     if (!has_ended)

@@ -3,7 +3,6 @@
 
 // Past these, an operation passes on one of its operands' labels.
 enum { MAX_VERTICES = 1 << 21, MAX_RESULTS = 1 << 23 };
-enum { FRESH_INSTRUCTIONS = 256 };
 
 static bool is_first(Lineage *self, Map *set, uint64_t key) {
     return (*map_slot(self->course.arena, set, key >> 1))++ == 0;
@@ -25,7 +24,7 @@ Label graph_vertex(Lineage *self, const Site *site, VertexKind kind, unsigned tr
              {.kind = kind,
               .phase = course->phase,
               .traits = traits,
-              .is_fresh = graph->now - course->fresh_time < FRESH_INSTRUCTIONS,
+              .fresh_time = course->fresh_time,
               .pc = site->pc,
               .time = graph->now,
               .invocation = calls_record(self),

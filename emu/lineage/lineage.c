@@ -127,7 +127,7 @@ ALWAYS_INLINE Status run_lifted(Lineage *self, BlockPlan *plan) {
     self->course.graph.now += plan->block->instructions;
     IrCode flow;
     TRY(operations_run(self, plan, &flow));
-    if (flow != IR_JUMP || self->cpu->pc == innermost_call(self)->facts.return_address)
+    if (flow != IR_EXIT_IF || self->cpu->pc == innermost_call(self)->facts.return_address)
         calls_follow(self, flow, plan->block->end);
     return STATUS_OK;
 }
@@ -168,7 +168,7 @@ void lineage_correct(Lineage *self, const Cpu *cpu) {
     self->course.is_out_of_step = false;
     self->course.blocks_in_step = 0;
     if (has_moved)
-        calls_follow(self, IR_JUMP, 0);
+        calls_follow(self, IR_EXIT_IF, 0);
 }
 
 void lineage_rehearse(Lineage *self, uint64_t address, unsigned bytes) {

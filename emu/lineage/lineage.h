@@ -51,6 +51,7 @@ enum {
     USE_ANY = 16,    // by another vertex
     USE_PASSED = 32, // it is in an argument's register at a call of a service
     USE_KEPT = 64,   // it is stored outside the stack's frames
+    USE_BENT = 128,  // it is put through a function that is not linear
 };
 enum { SAMPLE_BYTES = 256 };
 
@@ -60,7 +61,7 @@ typedef struct Invocation {
     uint32_t context; // equal for calls that were made along the same chain of call sites
     uint64_t function, return_address, sp;
     uint64_t start, end; // in instructions; `end` is 0 until it returns
-    bool reads_memory;   // that is writable, outside its own frame
+    bool reads_memory;   // several times, where it is writable and not its own frame
 } Invocation;
 
 typedef struct {
@@ -68,14 +69,14 @@ typedef struct {
     uint8_t width;     // of a load
     uint8_t type;      // the ElementType that its first use implies
     bool accumulates;  // it takes in what it, or a later vertex, made before
-    bool is_fresh;     // a product that began by reading new constants
     bool is_placed;    // a load of bytes that are not zero, and that the guest never wrote
     uint64_t pc, time; // of its first run
     const Invocation *invocation; // likewise
-    uint64_t count;               // runs of a product; changes of address of a load
-    uint64_t low, end;            // of what a load read
-    uint64_t written;             // the last write to any of that, before the first run
-    const uint8_t *sample;        // SAMPLE_BYTES from `sampled`, once a load has moved
+    uint64_t fresh_time;   // when, before that, a load last read constants that were new to it
+    uint64_t count;        // runs of a product; changes of address of a load
+    uint64_t low, end;     // of what a load read
+    uint64_t written;      // the last write to any of that, before the first run
+    const uint8_t *sample; // SAMPLE_BYTES from `sampled`, once a load has moved
     uint64_t sampled;
 } Vertex;
 

@@ -46,6 +46,12 @@ ALWAYS_INLINE void note_type(Lineage *self, Label label, ElementType type) {
         *known = type;
 }
 
+static bool bends(unsigned code) {
+    return (code >= OP_MINS && code <= OP_LTU) || code == OP_SELECT || code == OP_AND ||
+           code == OP_FMIN || code == OP_FMAX || (code >= OP_FABS && code <= OP_FLE) ||
+           code >= OP_FEXP;
+}
+
 ALWAYS_INLINE bool multiplies(unsigned code) {
     return code == OP_MUL || code == OP_FMUL || code == OP_FMA || code == OP_MULHS ||
            code == OP_MULHU;
@@ -64,6 +70,7 @@ ALWAYS_INLINE Label lane_label(Lineage *self, Site *site, const IrOp *op, unsign
     if (UNLIKELY(site->loaded != (a ^ b << 1))) {
         site->loaded = a ^ b << 1;
         ElementType type = implied_type(op);
+        vertex_of(self, result)->uses |= bends(op->code) ? USE_BENT : 0;
         for (unsigned i = 0; i < 2U + element_is_float(type) && type; i++)
             note_type(self, i == 2 ? result : i ? b : a, type);
     }
@@ -273,13 +280,11 @@ ALWAYS_INLINE void set_flags(Lineage *self, Site *site, const IrOp *op) {
     store_bits(flags, 4,
                ir_flags(op->mode, op->from, operand(self, op, op->a, 0, op->from),
                         operand(self, op, op->b, 0, op->from), (uint32_t)load_bits(flags, 4)));
-    // The caller's tests are vertices even against a constant, so that each has an address.
-    Label label = label_combine(self, site, VERTEX_JOIN, a, b);
-    if (UNLIKELY(self->course.phase == PHASE_CALLER) && label && (!a || !b)) {
-        label = graph_vertex(self, site, VERTEX_JOIN, label & ALL_TRAITS, 0);
-        graph_arc(self, a | b, label, 0, ARC_VALUE);
-    }
-    labels_fill(self->labels + op->dst, IR_FLAG_BYTES, label);
+    // A pointer that is compared with its own end decides nothing.
+    bool cancels = a == b && op->a != op->b && op->mode != IR_FLAGS_ADD &&
+                   (vertex_of(self, a)->uses & USE_ADDRESS) && !(a & TRAITS_COMPUTED);
+    labels_fill(self->labels + op->dst, IR_FLAG_BYTES,
+                cancels ? 0 : label_combine(self, site, VERTEX_JOIN, a, b));
 }
 
 ALWAYS_INLINE bool decide(Lineage *self, IrReg reg) {
@@ -320,7 +325,7 @@ Status operations_run(Lineage *self, BlockPlan *plan, IrCode *flow) {
             if (!decide(self, op->a))
                 break;
             self->cpu->pc = op->imm & self->isa->code_mask;
-            *flow = IR_JUMP;
+            *flow = IR_EXIT_IF;
             return STATUS_OK;
         case IR_JUMP:
         case IR_CALL:
@@ -328,7 +333,7 @@ Status operations_run(Lineage *self, BlockPlan *plan, IrCode *flow) {
             if (op->a != IR_IMM && op->code != IR_RETURN)
                 vertex_of(self, self->labels[op->a])->uses |= USE_ADDRESS;
             self->cpu->pc = operand(self, op, op->a, 0, op->from) & self->isa->code_mask;
-            *flow = op->code;
+            *flow = op->code == IR_JUMP && op->a == IR_IMM ? IR_EXIT_IF : op->code;
             return STATUS_OK;
         default:
             if (op->lanes == 1 && op->size == 4 && op->from == 4)

@@ -4,6 +4,7 @@
 
 // A kernel that serves several layers reads each one's arrays as a vertex of their own.
 enum { MAX_READERS_OF_SITE = 64 };
+enum { SEVERAL_READS = 4 };
 // For so long after a branch on computed data, a constant that goes into an array is its result.
 enum { CONDITION_INSTRUCTIONS = 12 };
 
@@ -113,12 +114,11 @@ static void load_in_routine(Lineage *self, Site *site, LineagePage *page, size_t
 }
 
 // What the routine read keeps its reader, so that the caller's uses of it show.
-static bool load_after_routine(Lineage *self, LineagePage *page, size_t offset, Label *to,
-                               size_t count) {
+static bool load_in_caller(LineagePage *page, size_t offset, Label *to, size_t count) {
     bool is_live = false;
     for (size_t at = offset; page->flags && at < offset + count; at++) {
         unsigned flags = page->flags[at] & (BYTE_LIVE | BYTE_WRITTEN | BYTE_REWRITTEN);
-        if (self->course.phase != PHASE_CALLER || (flags & BYTE_REWRITTEN))
+        if (flags & BYTE_REWRITTEN)
             continue;
         page->flags[at] |= flags & BYTE_WRITTEN ? BYTE_TAKEN : 0;
         if (flags == BYTE_LIVE)
@@ -149,7 +149,8 @@ static void load_part(Lineage *self, Site *site, uint64_t address, Label *to, si
     size_t offset = address - page->address;
     CallFrame *call = innermost_call(self);
     if (UNLIKELY(!call->facts.reads_memory) && page->writable &&
-        (address >= call->facts.sp || !is_own_frame(self, address))) {
+        (address >= call->facts.sp || !is_own_frame(self, address)) &&
+        ++call->reads == SEVERAL_READS) {
         call->facts.reads_memory = true;
         if (call->record)
             call->record->reads_memory = true;
@@ -162,13 +163,12 @@ static void load_part(Lineage *self, Site *site, uint64_t address, Label *to, si
         memcpy(to, page->labels + offset, count * sizeof *to);
     else
         labels_fill(to, count, 0);
-    if (self->course.phase != PHASE_START_UP && load_after_routine(self, page, offset, to, count))
-        return;
+    bool is_live = self->course.phase == PHASE_CALLER && load_in_caller(page, offset, to, count);
     // A register that is saved and restored keeps its label.
     bool is_spill = is_own_frame(self, address) &&
                     (address == site->address || site->serial != innermost_call(self)->serial);
     site->serial = innermost_call(self)->serial;
-    if (!is_spill)
+    if (is_live || !is_spill)
         relabel(self, site, page, offset, to, count);
 }
 

@@ -65,6 +65,8 @@ static void label_results(Lineage *self, Site *site, const ServiceEffect *effect
         if (write->address - effect->to >= effect->bytes)
             label_writing(self, write->address, NO_ADDRESS, write->bytes, 0);
     bool copies = effect->from != NO_ADDRESS;
+    if (copies)
+        vertex_of(self, self->labels[isa->arguments[1]])->uses |= USE_ADDRESS;
     label_writing(self, effect->to, effect->from, effect->bytes,
                   copies ? self->labels[isa->arguments[1]] : made);
     if (effect->flow != IR_RETURN)

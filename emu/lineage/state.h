@@ -44,7 +44,7 @@ typedef struct {
 typedef struct {
     Invocation facts;
     Invocation *record; // a lasting copy, made when a vertex needs one
-    uint32_t serial;
+    uint32_t serial, reads;
     uint32_t arguments[4]; // of a soft-float helper, if this is one
     Label labels[4];
 } CallFrame;
@@ -169,7 +169,8 @@ void calls_divert(Lineage *self, uint64_t sp_before);
 void lineage_enter_phase(Lineage *self, Phase phase);
 
 // operations.c
-// Runs a block that is neither a fallback nor a service, and moves the pc on.
+// Runs a block that is neither a fallback nor a service, and moves the pc on. `flow` is
+// IR_EXIT_IF for any direct jump.
 Status operations_run(Lineage *self, BlockPlan *plan, IrCode *flow);
 // The labels alone, of a ScalarOp or a move.
 void operation_label(Lineage *self, Site *site, const IrOp *op);

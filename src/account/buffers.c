@@ -48,17 +48,18 @@ static bool is_among_fillers(const Live *live, Buffer buffer, uint32_t filler) {
     return false;
 }
 
-// How many unread bytes, from `edge` on, were filled together with the buffer. None if that fill
-// goes on into other data, as a copy of all initialised variables does.
+// How many unread bytes, from `edge` on, were filled together with the buffer. More than its size
+// if that fill goes on into other data, as clearing or copying all variables does.
 static uint64_t unread_margin(const Live *live, Buffer buffer, uint64_t edge, int64_t step) {
-    for (uint64_t count = 0; count < buffer.bytes; count++) {
+    bool is_spared = !is_written(live, buffer.address);
+    for (uint64_t count = 0; count <= buffer.bytes; count++) {
         ByteHistory byte = lineage_byte(live->lineage, edge + count * (uint64_t)step);
         if (!is_among_fillers(live, buffer, byte.filler))
             return count;
-        if (byte.reader && !is_unused(live, byte.reader))
+        if ((byte.reader && !is_unused(live, byte.reader)) || (is_spared && byte.writer))
             break;
     }
-    return 0;
+    return buffer.bytes + 1;
 }
 
 static Buffer whole_input(const Live *live, Buffer buffer) {
@@ -71,11 +72,19 @@ static Buffer whole_input(const Live *live, Buffer buffer) {
     if (is_register_port(buffer.address))
         return buffer;
     unsigned size = buffer.type ? element_info(buffer.type)->bytes : 1;
-    uint64_t head = live_is_pointed_to(live, buffer.address)
-                        ? 0
-                        : unread_margin(live, buffer, buffer.address - 1, -1) / size * size;
-    uint64_t tail = unread_margin(live, buffer, buffer.address + buffer.bytes, 1) / size * size;
+    uint64_t head = unread_margin(live, buffer, buffer.address - 1, -1);
+    uint64_t tail = unread_margin(live, buffer, buffer.address + buffer.bytes, 1);
+    if (head + tail > buffer.bytes)
+        return buffer;
+    head = live_is_pointed_to(live, buffer.address) ? 0 : head / size * size;
+    tail = tail / size * size;
     return (Buffer){buffer.address - head, head + buffer.bytes + tail, buffer.type};
+}
+
+// Soft float takes a word apart as bytes are.
+static ElementType type_read(const Vertex *reader) {
+    bool is_unsigned = reader->type == ELEMENT_U8 || reader->type == ELEMENT_U16;
+    return is_unsigned && reader->width == sizeof(float) ? ELEMENT_UNKNOWN : reader->type;
 }
 
 // A float's bytes may also be moved as integers, and a signed value without its sign.
@@ -95,7 +104,7 @@ Buffers buffers_with_role(const Live *live, const uint8_t *roles, Role role) {
             VEC_PUSH(live->web->arena, buffers, {.address = range->address});
         Buffer *buffer = &VEC_LAST(buffers);
         buffer->bytes = range_end(range) - buffer->address;
-        buffer->type = stronger_type(buffer->type, live->web->vertices[range->reader].type);
+        buffer->type = stronger_type(buffer->type, type_read(&live->web->vertices[range->reader]));
     }
     VEC_EACH (buffer, buffers) {
         if (buffer->type && buffer->bytes % element_info(buffer->type)->bytes)

@@ -72,8 +72,11 @@ static void follow_uses(Live *live, U64Vec pages) {
     live->is_data = arena_copy(web->arena, live->is_weighted, web->count, sizeof(bool));
     web_close(web, live->is_data, DOWNSTREAM, stays_in_routine);
     web_close(web, live->is_data, UPSTREAM, stays_in_routine);
-    for (uint32_t i = 1; i < web->count; i++)
+    // Library functions look their arguments up in tables.
+    for (uint32_t i = 1; i < web->count; i++) {
         live->is_stored[i] |= live->is_data[i];
+        live->is_pointer[i] &= !live->is_factor[i] && !element_is_float(web->vertices[i].type);
+    }
 }
 
 // What start-up made of weighted work differs with that work's own input.

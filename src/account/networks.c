@@ -27,12 +27,11 @@ static uint32_t *link_contractions(const Web *web) {
     return leaders;
 }
 
-// Later inferences make vertices too, where state has become deep, but read no new parameters.
 static void enclose(const Web *web, Network *network) {
     network->invocation = web->vertices[network->products.items[0]].invocation;
     VEC_EACH (product, network->products) {
         const Vertex *vertex = &web->vertices[*product];
-        while (vertex->is_fresh && network->invocation &&
+        while (is_fresh(vertex) && network->invocation &&
                !invocation_holds(network->invocation, vertex->invocation))
             network->invocation = network->invocation->caller;
     }

@@ -21,6 +21,14 @@ typedef struct {
 
 typedef VEC(Network) Networks;
 
+// Whether a product met parameters that were new. Later inferences make vertices too, where state
+// has become deep.
+static inline bool is_fresh(const Vertex *product) {
+    enum { FRESH_INSTRUCTIONS = 256 };
+    return product->time - product->fresh_time < FRESH_INSTRUCTIONS ||
+           (product->invocation->end && product->fresh_time >= product->invocation->start);
+}
+
 // The deepest first, and of those the largest.
 Networks networks_find(const Web *web);
 // What the factors of a network's first product were computed from.

@@ -16,6 +16,7 @@ typedef struct {
     bool *is_active; // by vertex: it depends on an input
     bool *is_weight; // it makes the factor opposite to such a vertex
     bool *is_taken;  // it reads an input
+    bool has_input;
     Reading reading;
 } Reader;
 
@@ -75,7 +76,7 @@ static void activate(Reader *self, uint32_t vertex) {
 
 static void take(Reader *self, const LiveRange *range) {
     self->roles[index_of(self, range)] = ROLE_INPUT;
-    self->is_taken[range->reader] = true;
+    self->is_taken[range->reader] = self->has_input = true;
     activate(self, range->reader);
 }
 
@@ -96,9 +97,10 @@ static bool is_border(const Reader *self, const LiveRange *range) {
 
 static bool may_be_input(const Reader *self, const LiveRange *range) {
     const Live *live = self->live;
-    return !range->is_absent && live->is_stored[range->reader] &&
-           !live->is_pointer[range->reader] && !self->is_weight[range->reader] &&
-           !is_border(self, range);
+    // A frame that only DMA fills may lie in external RAM.
+    bool is_absent = range->is_absent && (range->provenance != FROM_NOWHERE || self->has_input);
+    return !is_absent && live->is_stored[range->reader] && !live->is_pointer[range->reader] &&
+           !self->is_weight[range->reader] && !is_border(self, range);
 }
 
 // Peeling and unrolling scatter the reads of one array over many instructions.
@@ -222,10 +224,6 @@ static void take_tokens(Reader *self, const LiveRange *first) {
         take(self, at);
 }
 
-static bool has_input(const Reader *self) {
-    return memchr(self->roles, ROLE_INPUT, self->live->ranges.count) != NULL;
-}
-
 // An argument from outside that only steers is an input too: it may choose between two models.
 static void take_outside(Reader *self) {
     const Live *live = self->live;
@@ -245,19 +243,19 @@ static void take_outside(Reader *self) {
              live_is_pointed_to(live, range->address)) &&
             is_token(self, range))
             take_tokens(self, range);
-    if (has_input(self))
+    if (self->has_input)
         self->reading.evidence = "it comes from outside the file, or changes between calls";
 }
 
 static void take_blank(Reader *self, RangeList order) {
     const Live *live = self->live;
-    bool is_weighted = has_weighted_work(live), had_input = has_input(self);
+    bool is_weighted = has_weighted_work(live), had_input = self->has_input;
     VEC_EACH (each, order) {
         const LiveRange *range = *each;
         if (range->provenance != FROM_NOWHERE || is_input(self, range))
             continue;
         bool is_operand = live_is_pointed_to(live, range->address) &&
-                          (!(range->flags & BYTE_WRITTEN) || !has_input(self));
+                          (!(range->flags & BYTE_WRITTEN) || !self->has_input);
         bool is_given =
             is_in_sized_argument(live, range->address) && !(range->flags & BYTE_WRITTEN);
         if (is_given && live->is_stored[range->reader] && !is_border(self, range))
@@ -266,12 +264,12 @@ static void take_blank(Reader *self, RangeList order) {
                  (self->is_taken[range->reader] || is_operand ||
                   (is_weighted
                        ? live->is_factor[range->reader] && has_own_weights(self, range->reader)
-                       : !has_input(self))))
+                       : !self->has_input)))
             grow(self, range);
-        else if (is_operand && !has_input(self) && is_token(self, range))
+        else if (is_operand && !self->has_input && is_token(self, range))
             take_tokens(self, range);
     }
-    self->reading.may_overrun = !had_input && has_input(self);
+    self->reading.may_overrun = !had_input && self->has_input;
     if (self->reading.may_overrun)
         self->reading.evidence = "it is blank at the entry";
 }
@@ -441,7 +439,7 @@ static bool is_lone_scalar(const Reader *self, const LiveRange *seed) {
     uint64_t bytes = 0;
     VEC_EACH (range, self->live->ranges)
         bytes += is_input(self, range) && range->provenance == seed->provenance ? range->bytes : 0;
-    return bytes <= seed->bytes && is_scalar(&self->web->vertices[seed->reader]);
+    return bytes <= seed->bytes;
 }
 
 // Each seed that no earlier one has grown over is tried as an input.
@@ -459,8 +457,9 @@ static Seeds try_seeds(const Reader *self, Seeds seeds) {
         else
             grow(&seed->reader, seed->range);
         bool is_companion =
-            is_lone_scalar(&seed->reader, seed->range) &&
-            (seed->range->provenance == FROM_FILE || accompanies_array(self, seed->range->reader));
+            is_scalar(&self->web->vertices[seed->range->reader]) &&
+            (accompanies_array(self, seed->range->reader) ||
+             (seed->range->provenance == FROM_FILE && is_lone_scalar(&seed->reader, seed->range)));
         seed->work = is_companion ? 0 : 1 + explained_work(&seed->reader);
         VEC_PUSH(self->web->arena, tried, *seed);
     }
@@ -489,12 +488,15 @@ static Readings structural_readings(const Reader *self, Seeds seeds) {
     Readings readings = {0};
     Seeds tried = try_seeds(self, seeds);
     uint64_t best = 1;
+    const Seed *first = NULL;
     VEC_EACH (seed, tried)
         best = MAX(best, seed->work);
     VEC_EACH (seed, tried) {
-        if ((double)seed->work < WHOLE_SHARE * (double)best || (seed->is_late && readings.count) ||
+        if ((double)seed->work < WHOLE_SHARE * (double)best ||
+            (first && (seed->is_late || !first->reader.is_weight[seed->range->reader])) ||
             readings.count == MAX_READINGS)
             continue;
+        first = first ? first : seed;
         Reading *reading = &seed->reader.reading;
         reading->is_structural = true;
         reading->rival = find_rival(seed, tried);
@@ -528,10 +530,10 @@ Readings readings_find(const Live *live) {
     Reader self = reader_create(live);
     RangeList order = in_order_of_reading(live);
     take_outside(&self);
-    bool is_sure = has_input(&self);
+    bool is_sure = self.has_input;
     take_blank(&self, order);
     Seeds seeds = find_seeds(&self, order);
-    if (!has_input(&self) || (!is_sure && !spares_an_input(&self) && leaves_layer_out(&self)))
+    if (!self.has_input || (!is_sure && !spares_an_input(&self) && leaves_layer_out(&self)))
         return structural_readings(&self, seeds);
     take_handed(&self, seeds);
     Readings readings = {0};

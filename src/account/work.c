@@ -197,6 +197,44 @@ static bool *upstream_of_use(const Web *web, unsigned use) {
     return marks;
 }
 
+static bool is_linear(const Web *web, const Arc *arc) {
+    return arc->kind == ARC_VALUE && !(web->vertices[arc->from].uses & (USE_BRANCH | USE_BENT));
+}
+
+// A recursive filter's coefficients are like noise too, but it feeds its own products with no
+// step between that is not linear.
+static void find_recursive_filters(Web *web) {
+    enum { MAX_FILTER_VERTICES = 256 };
+    bool *reached = web_marks(web);
+    Map filters = {0};
+    U32Vec queue = {0};
+    for (uint32_t i = 1; i < web->count; i++) {
+        const Vertex *product = &web->vertices[i];
+        queue.count = 0;
+        if (web->work[i] == WORK_LEARNED)
+            VEC_PUSH(web->arena, queue, i);
+        for (size_t k = 0; k < MIN(queue.count, MAX_FILTER_VERTICES); k++) {
+            uint32_t vertex = queue.items[k];
+            EACH_ARC (arc, web->outgoing, vertex) {
+                const Vertex *next = &web->vertices[arc->to];
+                if (!is_linear(web, arc) || reached[arc->to] ||
+                    next->invocation->context != product->invocation->context)
+                    continue;
+                if (next->kind == VERTEX_PRODUCT && next->pc == product->pc)
+                    map_slot(web->arena, &filters, product->invocation->context);
+                reached[arc->to] = true;
+                VEC_PUSH(web->arena, queue, arc->to);
+            }
+        }
+        VEC_EACH (vertex, queue)
+            reached[*vertex] = false;
+    }
+    for (uint32_t i = 1; i < web->count; i++)
+        if (web->work[i] == WORK_LEARNED &&
+            map_find(&filters, web->vertices[i].invocation->context))
+            web->work[i] = WORK_SIGNAL;
+}
+
 // Where a signal in the file meets a formula, either could be the coefficients; and a few single
 // values may be a butterfly's. What follows tells.
 static void settle_mixed(Web *web, const uint8_t *kinds) {
@@ -220,18 +258,25 @@ void work_classify(Web *web) {
                        .indexes = upstream_of_use(web, USE_ADDRESS)};
     web->work = NEW_ARRAY(arena, uint8_t, web->count);
     web->is_deep = web_marks(web);
+    Map runs = {0}; // of contractions' products, by calling context
     uint8_t *kinds = NEW_ARRAY(arena, uint8_t, web->count);
     const bool *contractions = find_contractions(web);
     for (uint32_t i = 1; i < web->count; i++)
-        kinds[i] = contractions[i] ? tables_of_product(&self, i) : 0;
+        if (contractions[i]) {
+            kinds[i] = tables_of_product(&self, i);
+            *map_slot(arena, &runs, web->vertices[i].invocation->context) += web->vertices[i].count;
+        }
     for (uint32_t i = 1; i < web->count; i++) {
         const Vertex *vertex = &web->vertices[i];
+        if (map_get(&runs, vertex->invocation->context, 0) < LEAST_VALUES)
+            continue;
         bool is_unrolled = kinds[i] == TABLE_SMALL &&
                            map_get(&self.pools, vertex->invocation->context, 0) >= LEAST_VALUES;
         web->work[i] = (kinds[i] & TABLE_NOISE) || is_unrolled ? WORK_LEARNED
                        : kinds[i] & TABLE_FORMULA              ? WORK_SIGNAL
                                                                : WORK_NONE;
     }
+    find_recursive_filters(web);
     settle_mixed(web, kinds);
     for (uint32_t i = 1; i < web->count; i++)
         if (web->work[i] == WORK_LEARNED)

@@ -153,7 +153,7 @@ Extents extents_of_network(Arena *arena, Code *code, const Web *web, const Netwo
         return extents;
     uint64_t first = web->vertices[network->products.items[0]].time, last = first;
     VEC_EACH (product, network->products)
-        last = web->vertices[*product].is_fresh ? web->vertices[*product].time : last;
+        last = is_fresh(&web->vertices[*product]) ? web->vertices[*product].time : last;
     Arrival arrival = find_arrival(&site, network);
     bool is_running = !site.call->end && next_access(&site, last) == UINT64_MAX &&
                       site.call->caller && site.call->caller->caller;

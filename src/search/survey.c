@@ -43,7 +43,7 @@ static void add_candidate(Arena *arena, Survey *survey, const Sighting *network)
     VEC_PUSH(arena, survey->scan.candidates,
              {extent->entry, survey->scan.networks++, 100 + log2((double)network->multiplies), true,
               .evidence = arena_printf(
-                  arena, "when the program ran, it held %s over parameters%s",
+                  arena, "ran during start-up: %s over parameters%s",
                   network->is_deep ? "a chain of contractions" : "a contraction", until)});
 }
 
