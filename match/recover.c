@@ -2,6 +2,7 @@
 
 #include "match/attempt.h"
 #include "match/missing.h"
+#include "match/oddities.h"
 #include "match/tidy/tidy.h"
 #include "model/describe.h"
 #include "sym/choice.h"
@@ -69,8 +70,10 @@ Status recover_model(Arena *arena, const RecoveryRequest *request, Recovery *rec
     arena_free(scratch);
     if (recovery->model && !recovery->is_tidied)
         tidy_model(recovery->model);
-    if (status == STATUS_OK)
+    if (status == STATUS_OK) {
+        model_warn_of_oddities(arena, recovery->model);
         model_replace_missing(recovery->model, recovery->inputs, inquiry.replacements);
+    }
     if (status == STATUS_OK && !request->input_shape.rank &&
         recovery->model->layers.items[0].shape.rank > 1)
         job_note(job, "guessed --input-shape %s",

@@ -66,6 +66,9 @@ static inline unsigned mirror_relation(unsigned relation) {
 
 // sym/range.c
 Range operation_range(const Graph *graph, Operation operation, const Value operands[3]);
+// Whether a shift ends a requantisation whose scale is so small that it never gives more than zero.
+// That is not made use of, or an all-zero filter would drop out of its layer.
+bool rounds_all_away(const Graph *graph, Value value, int64_t count);
 Range range_add(Range a, Range b);
 Range range_multiply(Range a, Range b);
 

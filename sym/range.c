@@ -127,7 +127,19 @@ static void float_bounds(const Graph *graph, Value value, unsigned size, unsigne
     }
 }
 
+bool rounds_all_away(const Graph *graph, Value value, int64_t count) {
+    if (count <= 32 || count > 63)
+        return false;
+    Range range = value_range(graph, value);
+    bool is_wide = (uint64_t)range.high - (uint64_t)range.low >= UINT64_C(1) << (count - 4);
+    return is_wide && (range.low > 0 || (range.low < 0 && count < 63)) && range.high >> count <= 0;
+}
+
 Range operation_range(const Graph *graph, Operation operation, const Value operands[3]) {
+    if (operation.op == OP_SAR && !operands[1].node &&
+        rounds_all_away(graph, operands[0], (int64_t)operands[1].bits))
+        return hull(signed_range(2),
+                    shift_right(value_range(graph, operands[0]), value_range(graph, operands[1])));
     switch (operation.op) {
     case OP_FUNORDERED:
     case OP_COMPARE: return (Range){-1, 0};

@@ -202,3 +202,21 @@ def test_what_is_not_understood_is_refused_without_an_alarm(program, refusal, ki
     isa, body = UNEXPLAINED[kind]
     message = refusal(*program(body, isa).arguments, statuses=[1, 3])
     assert "trigger" not in message
+
+
+@pytest.mark.parametrize(
+    ("warning", "body"),
+    [
+        ("alters single elements", "first(x, h); h[5] = h[5] * 3 + 1; second(h, y);"),
+        ("overwritten", "first(x, h); h[5] = 2.5f; second(h, y);"),
+        (
+            "all-zero filters: 2 of 4",
+            "static volatile const float w[48] = {[0 ... 11] = 0.5f, [36 ... 47] = 0.25f, [7] = 3};"
+            "first(x, h); dense(h, 12, (const float *)w, y, 4);",
+        ),
+    ],
+)
+def test_odd_elements_are_a_warning(program, dnd_emu, tmp_path, warning, body):
+    _, message = report_of(dnd_emu, tmp_path, program(body), status=0)
+    assert warning in message
+    assert "trigger" not in message

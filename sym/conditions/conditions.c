@@ -156,7 +156,9 @@ static Status try_case(Inquiry *inquiry, Case *self) {
         bool is_cleared_alone = is_cleared;
         if (suspects->count > 1 && !self->odd && i < MAX_TRIED_ALONE)
             TRY(try_suspects(inquiry, self, suspect, 1, &is_cleared_alone));
-        if (suspect->is_certain && !is_cleared && !is_cleared_alone)
+        // Many suspects and no witness are code that is misread, as with the wrong buffers.
+        bool are_few = self->odd || suspects->count <= MAX_TRIED_ALONE;
+        if (suspect->is_certain && are_few && !is_cleared && !is_cleared_alone)
             return raise_alarm(inquiry, self, &(Witness){.suspect = suspect});
     }
     return STATUS_OK;

@@ -202,9 +202,17 @@ static Standing judge_particular(const Survey *survey, const Condition *conditio
     return is_plain && !test->is_pointed && !survey->self->is_cut_short ? SUSPECT : SUSPECT_IF_RARE;
 }
 
+// An integer sum that has only one value is kept so that its layer stays whole.
+static bool is_of_zero_filter(const Graph *graph, NodeId id) {
+    NodeId root = graph_root(graph, id);
+    const Node *node = &graph->nodes[root];
+    return node->kind == NODE_SUM && !(node->flags & NODE_FLOAT) &&
+           graph->ranges[root].low == graph->ranges[root].high;
+}
+
 static Standing judge(const Survey *survey, const Condition *condition, bool *is_whole) {
     const Case *self = survey->self;
-    if (!condition->leaves)
+    if (!condition->leaves || is_of_zero_filter(survey->graph, condition->node))
         return INNOCENT;
     *is_whole = is_most_of_tensor(survey, condition,
                                   most_in_a_family(survey, &survey->covered, condition)) ||
