@@ -65,6 +65,9 @@ bool snapshot_origin(const Snapshot *snapshot, uint64_t address, Origin *origin)
 
 // A copy-on-write instance, released with the arena.
 Status machine_create(Arena *arena, const Snapshot *snapshot, Machine **machine);
+// A snapshot of a machine that was made from another, and stands at the routine's entry again. It
+// lasts as long as the arena, and the other must too.
+Status machine_freeze_copy(Arena *arena, Machine *machine, Snapshot **snapshot);
 // Back to the snapshot, at a cost that follows what was written.
 Status machine_restore(Machine *machine);
 const Isa *machine_isa(const Machine *machine);

@@ -73,6 +73,19 @@ static void summarise(Lineage *self, const CallFrame *call, unsigned size) {
     labels_fill(self->labels + reg, size, label);
 }
 
+// A processor with no divider makes a quotient by branches alone.
+static void summarise_division(Lineage *self, const CallFrame *call) {
+    IrReg reg = self->isa->results[0];
+    uint32_t a = call->arguments[0], b = call->arguments[1];
+    uint64_t result = load_bits(self->cpu->file + reg, 4);
+    if (call->reads || !call->labels[0] || !b ||
+        (result != a / b && result != scalar_apply(OP_DIVS, 4, 4, a, b, 0)))
+        return;
+    Site site = {.pc = call->facts.return_address - 1, .key = ~call->facts.return_address};
+    labels_fill(self->labels + reg, 4,
+                label_combine(self, &site, VERTEX_JOIN, call->labels[0], call->labels[1]));
+}
+
 static void end_frame(Lineage *self) {
     CallStack *stack = &self->course.stack;
     const CallFrame *call = innermost_call(self);
@@ -84,8 +97,11 @@ static void end_frame(Lineage *self) {
     }
     stack->depth--;
     calls_set_scope(self);
-    for (unsigned size = 4; size <= 8 && self->isa->pointer_bytes == 4; size += 4)
-        summarise(self, call, size);
+    if (self->isa->pointer_bytes != 4)
+        return;
+    summarise_division(self, call);
+    summarise(self, call, sizeof(float));
+    summarise(self, call, sizeof(double));
 }
 
 // A return may leave several frames, as longjmp does, or come back past a table.

@@ -24,6 +24,11 @@ LineagePage *page_find(Lineage *self, uint64_t address) {
     return course->recent_pages[number % PAGE_SLOTS] = (LineagePage *)(uintptr_t)*slot;
 }
 
+static bool is_own_frame(Lineage *self, uint64_t address) {
+    uint64_t floor = stack_pointer(self, self->cpu) - RED_ZONE_BYTES;
+    return address - floor < innermost_call(self)->facts.sp + RED_ZONE_BYTES - floor;
+}
+
 static void take_sample(Lineage *self, Vertex *vertex) {
     size_t available;
     const uint8_t *bytes = guest_peek(self->machine, vertex->low, &available);
@@ -53,13 +58,11 @@ static void extend(Lineage *self, Vertex *vertex, const LineagePage *page, uint6
     if (!(vertex->traits & ~TRAIT_PRODUCT) && !vertex->sample && (!is_first || count > 8))
         take_sample(self, vertex);
     course->graph.novelty = course->graph.now;
-    if (!vertex->traits)
+    bool is_known =
+        course->phase > PHASE_ROUTINE &&
+        (is_first || (page->flags && (page->flags[offset] & (BYTE_LIVE | BYTE_WRITTEN))));
+    if (!vertex->traits && !is_known && !is_own_frame(self, address))
         course->fresh_time = course->graph.now;
-}
-
-static bool is_own_frame(Lineage *self, uint64_t address) {
-    uint64_t floor = stack_pointer(self, self->cpu) - RED_ZONE_BYTES;
-    return address - floor < innermost_call(self)->facts.sp + RED_ZONE_BYTES - floor;
 }
 
 static Label reader_for(Lineage *self, Site *site, Label before) {
@@ -216,7 +219,8 @@ static void store_part(Lineage *self, Site *site, uint64_t address, const Label 
         labels_fill(NEED(self, page->times) + offset, count,
                     (uint32_t)MIN(course->graph.now + 1, UINT32_MAX));
     if (course->phase == PHASE_START_UP) {
-        memset(flags, is_zero && !(from[0] & ALL_TRAITS) ? BYTE_CLEARED : BYTE_SET, count);
+        bool clears = is_zero && !(from[0] & ALL_TRAITS) && !vertex_of(self, from[0])->count;
+        memset(flags, clears ? BYTE_CLEARED : BYTE_SET, count);
         labels_fill(NEED(self, page->fillers) + offset, count, writer_of(self, site));
     } else if (course->phase == PHASE_ROUTINE) {
         note_routine_store(self, site, page, offset, count);

@@ -171,6 +171,23 @@ Status machine_create(Arena *arena, const Snapshot *snapshot, Machine **machine)
     return STATUS_OK;
 }
 
+Status machine_freeze_copy(Arena *arena, Machine *machine, Snapshot **snapshot) {
+    const Snapshot *first = machine->snapshot;
+    Machine *copy;
+    TRY(machine_create(arena, first, &copy));
+    copy->cpu = machine->cpu;
+    VEC_EACH (region, machine->regions)
+        for (uint64_t at = 0; region->writable && region->bytes && at < region->size;
+             at += GUEST_PAGE_BYTES) {
+            const uint8_t *before = machine_page(copy, region->base + at, false);
+            if (!before || memcmp(before, region->bytes + at, GUEST_PAGE_BYTES) == 0)
+                continue;
+            TRY(machine_unprotect(copy, region->base + at, GUEST_PAGE_BYTES));
+            guest_poke(copy, region->base + at, region->bytes + at, GUEST_PAGE_BYTES);
+        }
+    return guest_freeze(copy, &first->routine, snapshot);
+}
+
 Status machine_restore(Machine *machine) {
     const Snapshot *snapshot = machine->snapshot;
     TRY(restore_memory(machine));

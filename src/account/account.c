@@ -17,7 +17,8 @@ static void place_network(Account *self) {
         const Vertex *vertex = &vertices[*product];
         if (vertex->phase == PHASE_START_UP)
             widen(&self->before, vertex->pc);
-        else if (vertex->phase != PHASE_ROUTINE && is_fresh(vertex))
+        else if (vertex->phase == PHASE_CALLER ||
+                 (vertex->phase == PHASE_LATER && is_fresh(vertex)))
             widen(&self->after, vertex->pc);
     }
     self->front_end = network_front_end(self->web, network_sources(self->web, self->network));

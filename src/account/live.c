@@ -96,9 +96,11 @@ static ByteSource provenance_of(const Live *live, uint64_t address, unsigned fla
         return FROM_OUTSIDE;
     if (flags & BYTE_SET)
         return FROM_START_UP;
-    if (!held_value(live, address, 1) && !snapshot_origin(live->snapshot, address, &origin))
+    if (flags & BYTE_CLEARED)
         return FROM_NOWHERE;
-    return flags & BYTE_CLEARED ? FROM_START_UP : FROM_FILE;
+    return held_value(live, address, 1) || snapshot_origin(live->snapshot, address, &origin)
+               ? FROM_FILE
+               : FROM_NOWHERE;
 }
 
 // An array's zeros are as much its own as its other bytes, so each reader has one provenance.

@@ -31,7 +31,7 @@ static void enclose(const Web *web, Network *network) {
     network->invocation = web->vertices[network->products.items[0]].invocation;
     VEC_EACH (product, network->products) {
         const Vertex *vertex = &web->vertices[*product];
-        while (is_fresh(vertex) && network->invocation &&
+        while ((is_fresh(vertex) || vertex->phase == PHASE_CALLER) && network->invocation &&
                !invocation_holds(network->invocation, vertex->invocation))
             network->invocation = network->invocation->caller;
     }

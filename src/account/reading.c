@@ -103,35 +103,6 @@ static bool may_be_input(const Reader *self, const LiveRange *range) {
            !self->is_weight[range->reader] && !is_border(self, range);
 }
 
-// Peeling and unrolling scatter the reads of one array over many instructions.
-static bool continues(const Reader *self, const LiveRange *seed, const LiveRange *input,
-                      const LiveRange *next) {
-    const Vertex *own = &self->web->vertices[input->reader];
-    if (self->is_taken[next->reader] || is_register_port(next->address))
-        return self->is_taken[next->reader] && !is_border(self, next);
-    uint64_t gap =
-        next > input ? next->address - range_end(input) : input->address - range_end(next);
-    bool is_within = next->address < own->end && own->low < range_end(next);
-    if (!may_be_input(self, next) || (!is_within && gap > MAX(own->end - own->low, IR_MAX_BYTES)))
-        return false;
-    if (seed->provenance == FROM_NOWHERE || seed->provenance == FROM_OUTSIDE)
-        return next->provenance == FROM_NOWHERE
-                   ? !gap || is_within || next->flags == input->flags
-                   : !gap && (next->flags & input->flags & BYTE_REWRITTEN);
-    return is_within ||
-           ((next->provenance == seed->provenance || next->provenance == FROM_NOWHERE) &&
-            (self->live->is_factor[next->reader] && gap <= IR_MAX_BYTES));
-}
-
-static void grow(Reader *self, const LiveRange *seed) {
-    const LiveRange *first = self->live->ranges.items, *end = first + self->live->ranges.count;
-    take(self, seed);
-    for (const LiveRange *at = seed + 1; at < end && continues(self, seed, at - 1, at); at++)
-        take(self, at);
-    for (const LiveRange *at = seed; at > first && continues(self, seed, at, at - 1); at--)
-        take(self, at - 1);
-}
-
 // A zero point or a gain is a scalar that is combined with an array on its way to a product.
 static bool accompanies_array(const Reader *self, uint32_t scalar) {
     const Web *web = self->web;
@@ -165,6 +136,38 @@ static bool has_own_weights(const Reader *self, uint32_t reader) {
     arena_release(web->arena, joined);
     arena_release(web->arena, reached.items);
     return found && !(is_scalar(&web->vertices[reader]) && accompanies_array(self, reader));
+}
+
+// Peeling and unrolling scatter the reads of one array over many instructions.
+static bool continues(const Reader *self, const LiveRange *seed, const LiveRange *input,
+                      const LiveRange *next) {
+    const Vertex *own = &self->web->vertices[input->reader];
+    if (self->is_taken[next->reader] || is_register_port(next->address))
+        return self->is_taken[next->reader] && !is_border(self, next);
+    uint64_t gap =
+        next > input ? next->address - range_end(input) : input->address - range_end(next);
+    bool is_within = next->address < own->end && own->low < range_end(next);
+    if (!may_be_input(self, next) || (!is_within && gap > MAX(own->end - own->low, IR_MAX_BYTES)))
+        return false;
+    if (!gap && next->provenance == FROM_START_UP && self->live->is_factor[next->reader] &&
+        has_own_weights(self, next->reader))
+        return true;
+    if (seed->provenance == FROM_NOWHERE || seed->provenance == FROM_OUTSIDE)
+        return next->provenance == FROM_NOWHERE
+                   ? !gap || is_within || next->flags == input->flags
+                   : !gap && (next->flags & input->flags & BYTE_REWRITTEN);
+    return is_within ||
+           ((next->provenance == seed->provenance || next->provenance == FROM_NOWHERE) &&
+            (self->live->is_factor[next->reader] && gap <= IR_MAX_BYTES));
+}
+
+static void grow(Reader *self, const LiveRange *seed) {
+    const LiveRange *first = self->live->ranges.items, *end = first + self->live->ranges.count;
+    take(self, seed);
+    for (const LiveRange *at = seed + 1; at < end && continues(self, seed, at - 1, at); at++)
+        take(self, at);
+    for (const LiveRange *at = seed; at > first && continues(self, seed, at, at - 1); at--)
+        take(self, at - 1);
 }
 
 static int by_first_read(const void *left, const void *right) {

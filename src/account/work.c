@@ -8,6 +8,7 @@
 
 // A table is judged by windows of this many values, and needs as many different ones.
 enum { WINDOW = 12, LEAST_VALUES = 12, LONG_TABLE_READS = 256, MAX_CONE = 64 };
+enum { LEAST_TERMS = 3, SPARSE_RATIO = 4 };
 #define SMOOTH_RESIDUE 0.05
 
 typedef enum {
@@ -81,6 +82,11 @@ static TableKind judge_table(const Vertex *load, uint8_t *values) {
     size_t different = count_different(&view);
     *values = (uint8_t)(load->count ? MIN(MIN(different, load->count + 1), UINT8_MAX) : 1);
     bool is_long = load->count >= LONG_TABLE_READS && different > 1;
+    // Words that are picked here and there are the fields of structures.
+    bool is_scattered = !load->type && load->width <= 8 &&
+                        load->end - load->low > SPARSE_RATIO * (load->count + 1) * load->width;
+    if (is_scattered && !is_long && load->width >= 4)
+        return NO_TABLE;
     if (!is_long && (different < LEAST_VALUES || (load->count < 2 && load->width <= 8)))
         return load->is_placed && !load->count && load->width <= 8 ? TABLE_LITERAL : TABLE_SMALL;
     if (load->width == 1)
@@ -177,12 +183,34 @@ static bool is_value(const Web *web, const Arc *arc) {
     return arc->kind != ARC_ADDRESS;
 }
 
-// Partial products that a function of scalars adds up, as soft float does, are one multiplication.
+// The first few different products that a value adds up.
+typedef struct {
+    uint32_t products[LEAST_TERMS];
+} Terms;
+
+static void add_term(Terms *terms, uint32_t product) {
+    for (size_t i = 0; product && i < LEAST_TERMS && terms->products[i] != product; i++)
+        if (!terms->products[i]) {
+            terms->products[i] = product;
+            return;
+        }
+}
+
+// A sum accumulates in a loop, or has several terms. Those that a function of scalars adds up, as
+// soft float does, are one multiplication.
 static bool *find_contractions(const Web *web) {
     bool *sums = web_marks(web);
-    for (uint32_t i = 1; i < web->count; i++)
-        sums[i] = (web->vertices[i].traits & TRAIT_SUM) && web->vertices[i].kind == VERTEX_JOIN &&
-                  (web->vertices[i].accumulates || web->vertices[i].invocation->reads_memory);
+    Terms *terms = NEW_ARRAY(web->arena, Terms, web->count);
+    for (uint32_t i = 1; i < web->count; i++) {
+        const Vertex *vertex = &web->vertices[i];
+        add_term(&terms[i], vertex->kind == VERTEX_PRODUCT ? i : 0);
+        EACH_ARC (arc, web->incoming, i)
+            for (size_t k = 0; k < LEAST_TERMS && is_summed(web, arc); k++)
+                add_term(&terms[i], terms[arc->from].products[k]);
+        sums[i] = (vertex->traits & TRAIT_SUM) && vertex->kind == VERTEX_JOIN &&
+                  (vertex->accumulates ||
+                   (terms[i].products[LEAST_TERMS - 1] && vertex->invocation->reads_memory));
+    }
     web_close(web, sums, UPSTREAM, is_summed);
     for (uint32_t i = 1; i < web->count; i++)
         sums[i] &= web->vertices[i].kind == VERTEX_PRODUCT;

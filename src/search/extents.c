@@ -153,7 +153,9 @@ Extents extents_of_network(Arena *arena, Code *code, const Web *web, const Netwo
         return extents;
     uint64_t first = web->vertices[network->products.items[0]].time, last = first;
     VEC_EACH (product, network->products)
-        last = is_fresh(&web->vertices[*product]) ? web->vertices[*product].time : last;
+        last = is_fresh(&web->vertices[*product]) || web->vertices[*product].phase == PHASE_CALLER
+                   ? web->vertices[*product].time
+                   : last;
     Arrival arrival = find_arrival(&site, network);
     bool is_running = !site.call->end && next_access(&site, last) == UINT64_MAX &&
                       site.call->caller && site.call->caller->caller;
@@ -169,10 +171,12 @@ Extents extents_of_network(Arena *arena, Code *code, const Web *web, const Netwo
     return extents;
 }
 
-static bool is_before_return(const Web *web, const Arc *arc) {
-    return arc->kind == ARC_VALUE && web->vertices[arc->to].phase != PHASE_ROUTINE &&
-           web->vertices[arc->to].phase != PHASE_LATER &&
-           web->vertices[arc->to].kind != VERTEX_RESULT;
+// A register may carry a value past the routine.
+static bool passes_routine_by(const Web *web, const Arc *arc) {
+    const Vertex *from = &web->vertices[arc->from], *to = &web->vertices[arc->to];
+    if (to->kind == VERTEX_ARGUMENT || to->kind == VERTEX_RESULT)
+        return to->kind == VERTEX_ARGUMENT || from->kind == VERTEX_ARGUMENT;
+    return arc->kind == ARC_VALUE && (to->phase == PHASE_START_UP || to->phase == PHASE_CALLER);
 }
 
 // What the code around the routine makes of its input.
@@ -192,7 +196,7 @@ static bool *find_input_uses(const Account *account, const Recovery *recovery, u
             load->kind == VERTEX_LOAD && load->phase == PHASE_START_UP && load->time >= *written &&
             buffers_meet(recovery->inputs, (Buffer){load->low, .bytes = load->end - load->low});
     }
-    web_close(web, uses, DOWNSTREAM, is_before_return);
+    web_close(web, uses, DOWNSTREAM, passes_routine_by);
     return uses;
 }
 

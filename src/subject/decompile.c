@@ -59,6 +59,36 @@ static Status recover(Subject *subject, Buffers state, Buffers outputs, Attempt 
     return job_hint(&session->job, "check --entry; `dnd-emu scan` lists likely routines");
 }
 
+typedef struct {
+    Subject *subject;
+    Attempt *attempt;
+} LaterCall;
+
+// A trigger may be armed by an earlier call.
+static Status examine_later_call(void *user, Machine *machine) {
+    const LaterCall *call = user;
+    Subject *subject = call->subject;
+    Recovery *first = &call->attempt->recovery, later;
+    Arena *arena = arena_child(call->attempt->arena);
+    Snapshot *snapshot;
+    TRY(machine_freeze_copy(arena, machine, &snapshot));
+    RecoveryRequest request = {snapshot, subject->trace, .inputs = first->inputs,
+                               .evidence = &subject->account->evidence, .outputs = first->outputs};
+    HeldNotes unheard = {.arena = arena}, *outer = session_hold_notes(subject->session, &unheard);
+    Status status = recover_model(arena, &request, &later);
+    session_hold_notes(subject->session, outer);
+    if (status == STATUS_OK) {
+        arena_free(arena);
+        return STATUS_OK;
+    }
+    first->found_trigger = later.found_trigger;
+    first->trigger = later.trigger;
+    Job *job = &subject->session->job;
+    Failure failure = job->failure;
+    return job_fail_at(job, status, failure.address,
+                       "once earlier calls have left their state, %.400s", failure.message);
+}
+
 static Status verify(Subject *subject, Attempt *attempt, Ahead *ahead) {
     const Recovery *recovery = &attempt->recovery;
     session_enter(subject->session, "verify");
@@ -74,6 +104,8 @@ static Status verify(Subject *subject, Attempt *attempt, Ahead *ahead) {
     if (!subject->account)
         return STATUS_OK;
     Memory memory = account_memory(subject->account, recovery);
+    memory.examine = examine_later_call;
+    memory.user = &(LaterCall){subject, attempt};
     Status status = verify_sequence(attempt->arena, &request, &memory);
     subject->keeps_state = status == STATUS_FAILED;
     return status;

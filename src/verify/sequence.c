@@ -4,7 +4,7 @@
 
 #include <inttypes.h>
 
-enum { LEAST_CALLS = 3, STATEFUL_CALLS = 8, MAX_CALLS = 600, SEQUENCE_INSTRUCTIONS = 30000000 };
+enum { LEAST_CALLS = 3, STATEFUL_CALLS = 8, MAX_CALLS = 64, SEQUENCE_INSTRUCTIONS = 30000000 };
 
 typedef struct {
     Arena *arena;
@@ -101,30 +101,41 @@ static Status compare_call(Sequence *self, unsigned turn) {
                                      turn + 1, found.binary_value, found.model_value));
 }
 
-static Status run_calls(Sequence *self) {
+static Status refuse_unsettled(const Sequence *self, unsigned calls) {
+    return refuse(
+        self,
+        arena_printf(self->arena,
+                     "it is still changing after %u calls, and decides what later ones do", calls));
+}
+
+// With `examines`, each call that finds the deciding memory as no earlier one did is looked into.
+static Status run_calls(Sequence *self, bool examines, unsigned *states) {
     const Oracle *oracle = self->request->oracle;
     uint64_t most = SEQUENCE_INSTRUCTIONS / MAX(self->request->instructions, 1);
     most = MIN(MAX(most, LEAST_CALLS), MAX_CALLS);
-    uint64_t least = has_state(oracle) ? MIN(most, STATEFUL_CALLS) : 2;
+    uint64_t least = examines ? 0 : has_state(oracle) ? MIN(most, STATEFUL_CALLS) : 2;
     Map seen = {0};
+    TRY(machine_restore(self->machine));
     for (unsigned turn = 0;; turn++) {
         bool repeats = (*map_slot(self->arena, &seen, hash_deciders(self)))++;
+        *states = (unsigned)seen.count;
         if (repeats && turn >= least)
             return STATUS_OK;
         if (turn == most)
-            return refuse(self, arena_printf(self->arena,
-                                             "it is still changing after %u calls, and decides "
-                                             "what later ones do",
-                                             turn));
+            return refuse_unsettled(self, turn);
         TRY(prepare_call(self, turn));
+        if (examines && turn)
+            TRY(self->memory->examine(self->memory->user, self->machine));
         Status status = machine_run(self->machine, oracle->max_instructions, NULL);
         // A routine that frees its network has no later calls to be wrong about.
-        if (status == STATUS_FAILED && turn < 2)
+        if (status == STATUS_FAILED && turn < 2) {
+            *states = 1;
             return STATUS_OK;
+        }
         if (status == STATUS_FAILED)
             return refuse(self, arena_printf(self->arena, "call %u fails", turn + 1));
         TRY(status);
-        if (turn)
+        if (turn && !examines)
             TRY(compare_call(self, turn));
     }
 }
@@ -143,7 +154,10 @@ Status verify_sequence(Arena *arena, const VerifyRequest *request, const Memory 
         stimulus_create(self.arena, oracle->inputs, self.held, request->model, request->seed + 1);
     self.input = arena_alloc(self.arena, oracle->inputs->bytes, 1);
     self.output = arena_alloc(self.arena, oracle->outputs->bytes, 1);
-    Status status = run_calls(&self);
+    unsigned states;
+    Status status = run_calls(&self, false, &states);
+    if (status == STATUS_OK && states > 1)
+        status = run_calls(&self, true, &states);
     arena_free(self.arena);
     return status;
 }

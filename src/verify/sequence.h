@@ -13,6 +13,9 @@ typedef struct {
 typedef struct {
     VEC(Carried) carried;
     Buffers reset; // by the caller, to what the first call found
+    // Looks into a later call, which may take other paths. The machine stands at its entry.
+    Status (*examine)(void *user, Machine *machine);
+    void *user;
 } Memory;
 
 // Calls go on until what is carried comes round to a value that it had before. If it never does,
