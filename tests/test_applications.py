@@ -61,3 +61,50 @@ def test_a_missing_file_is_named_with_the_option(build, dnd_emu):
     done = dnd_emu("trace", "classify", "--entry", "main", "--", "absent", "sample.bin", status=1)
     assert 'could not open "absent"' in done.stderr
     assert "--files DIR" in done.stderr
+
+
+ZERO_BIASES = """
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+FILE *file;
+float *load(int count) {
+    float *values = malloc(count * sizeof(float));
+#ifdef AS_TEXT
+    for (int i = 0; i < count; i++) fscanf(file, "%f", values + i);
+#else
+    fread(values, sizeof(float), count, file);
+#endif
+    return values;
+}
+float *x, *w1, *b1, *w2, *b2, h[12], y[5];
+__attribute__((noipa)) void dense(float *x, int n, float *w, float *b, float *y, int m) {
+    for (int i = 0; i < m; i++) {
+        float sum = b[i];
+        for (int k = 0; k < n; k++) sum += w[i * n + k] * x[k];
+        y[i] = tanhf(sum);
+    }
+}
+__attribute__((noipa)) void infer(float *x, float *b1, float *b2) {
+    dense(x, 20, w1, b1, h, 12);
+    dense(h, 12, w2, b2, y, 5);
+}
+int main(int count, char **words) {
+    file = fopen(words[1], "r");
+    x = load(20), w1 = load(240), b1 = load(12), w2 = load(60), b2 = load(5);
+    infer(x, b1, b2);
+    fwrite(y, sizeof y, 1, stdout);
+}
+"""
+
+
+@pytest.mark.parametrize("flags", [[], ["-DAS_TEXT"]])
+def test_biases_that_a_file_gives_as_zeros_are_parameters(flags, dnd_emu, tmp_path):
+    (tmp_path / "net.c").write_text(ZERO_BIASES)
+    command = ["x86_64-linux-gnu-gcc", "-O1", "-w", *flags, "net.c", "-lm", "-o", "net"]
+    subprocess.run(command, cwd=tmp_path, check=True)
+    parts = [weights(3, 260), np.zeros(12, "f4"), weights(4, 60), np.zeros(5, "f4")]
+    np.concatenate(parts).tofile(tmp_path / "values", sep="\n" if flags else "")
+    printed = dnd_emu("run", "net", "--", "values").stdout
+    assert printed.count("Input:") == 1
+    assert "Input:  20 float32" in printed

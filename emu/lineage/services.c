@@ -2,8 +2,10 @@
 #include "emu/guest.h"
 #include "emu/lineage/state.h"
 
-// Labels move a piece at a time, in the order that keeps an overlapping copy right.
-static void label_writing(Lineage *self, uint64_t to, uint64_t from, uint64_t bytes, Label label) {
+// Labels move a piece at a time, in the order that keeps an overlapping copy right. A zero that was
+// parsed from text is a value, and clears nothing.
+static void label_writing(Lineage *self, uint64_t to, uint64_t from, uint64_t bytes, Label label,
+                          bool is_parsed) {
     Site reader = {.pc = self->copy.pc, .key = self->copy.pc}, writer = reader;
     bool backwards = to - from < bytes;
     for (uint64_t done = 0, count; done < bytes; done += count) {
@@ -16,7 +18,7 @@ static void label_writing(Lineage *self, uint64_t to, uint64_t from, uint64_t by
             labels_load(self, &reader, from + offset, labels, count, label);
         size_t available;
         const uint8_t *written = guest_peek(self->machine, to + offset, &available);
-        bool is_zero = written && memcmp(written, values, MIN(count, available)) == 0;
+        bool is_zero = !is_parsed && written && memcmp(written, values, MIN(count, available)) == 0;
         labels_store(self, &writer, to + offset, labels, count, is_zero);
     }
 }
@@ -63,12 +65,13 @@ static void label_results(Lineage *self, Site *site, const ServiceEffect *effect
     }
     VEC_EACH (write, self->course.host_writes)
         if (write->address - effect->to >= effect->bytes)
-            label_writing(self, write->address, NO_ADDRESS, write->bytes, 0);
+            label_writing(self, write->address, NO_ADDRESS, write->bytes, 0, false);
     bool copies = effect->from != NO_ADDRESS;
     if (copies)
         vertex_of(self, self->labels[isa->arguments[1]])->uses |= USE_ADDRESS;
     label_writing(self, effect->to, effect->from, effect->bytes,
-                  copies ? self->labels[isa->arguments[1]] : made);
+                  copies ? self->labels[isa->arguments[1]] : made,
+                  !copies && effect->examined[0].bytes);
     if (effect->flow != IR_RETURN)
         return;
     if (!effect->bytes) {
