@@ -118,7 +118,8 @@ static bool is_suspicious(const Tape *tape, uint32_t at) {
     if (!slot_is_constant(other))
         return false;
     if (slot_is_equality(test))
-        return comparison_is_pointed(tape, at) && (is_direct || other->constant);
+        return comparison_is_pointed(tape, at) &&
+               (is_direct || (other->constant && other->constant != UINT64_MAX));
     const Slot *tested = &tape->slots.items[test->operands[0]];
     double bound = slot_number(tested, other->constant);
     double lowest = tested->float_size ? -1e4 : (double)tape->graph->ranges[tested->node].low;

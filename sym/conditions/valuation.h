@@ -26,7 +26,7 @@ typedef struct {
 
 // Turns to another input. Needed too after the input or the graph has changed.
 void valuation_begin(Valuation *valuation, const Assignment *input, const Map *stand_ins);
-uint64_t valuation_of(Valuation *valuation, NodeId id);
+uint64_t valuation_of(Valuation *valuation, NodeId root);
 uint64_t assignment_of(const Assignment *input, const Graph *graph, NodeId element);
 
 static inline double node_number(const Node *node, uint64_t value) {
