@@ -96,8 +96,10 @@ static ByteSource provenance_of(const Live *live, uint64_t address, unsigned fla
         return FROM_OUTSIDE;
     if (flags & BYTE_SET)
         return FROM_START_UP;
+    // Zeros that were read from a file are that file's.
     if (flags & BYTE_CLEARED)
-        return FROM_NOWHERE;
+        return snapshot_origin(live->snapshot, address, &origin) && origin.path ? FROM_START_UP
+                                                                                : FROM_NOWHERE;
     return held_value(live, address, 1) || snapshot_origin(live->snapshot, address, &origin)
                ? FROM_FILE
                : FROM_NOWHERE;
