@@ -74,7 +74,13 @@ static Value float_operation(Graph *graph, ScalarOp op, unsigned size, unsigned 
     case OP_FEQ: return value_float_test(graph, EQUAL, false, from, a, b);
     case OP_FLT: return value_float_test(graph, LESS, false, from, a, b);
     case OP_FLE: return value_float_test(graph, LESS | EQUAL, false, from, a, b);
-    case OP_FUNORDERED: return value_float_test(graph, 0, true, from, a, b);
+    case OP_FUNORDERED:
+        // Against a number, it is an outright test of the other operand.
+        if (!b.node && !isnan(real_from_bits(b.bits, from)))
+            b = a;
+        else if (!a.node && !isnan(real_from_bits(a.bits, from)))
+            a = b;
+        return value_float_test(graph, 0, true, from, a, b);
     case OP_FMA: {
         Value product = float_operation(graph, OP_FMUL, size, from, a, b, NO_VALUE);
         return float_operation(graph, OP_FADD, size, from, c, product, NO_VALUE);

@@ -67,9 +67,9 @@ def net(x):
 def program(compile_c, dnd_emu, tmp_path):
     """`program(body)` has the `arguments` that load it, and can `invoke` it or `eval` a model."""
 
-    def build(body, isa="thumb"):
+    def build(body, isa="thumb", **target):
         weights = {"w1": initialiser(W1), "w2": initialiser(W2), "means": initialiser(MEANS)}
-        binary = compile_c(PROGRAM % {"body": body, **weights}, isa=isa)
+        binary = compile_c(PROGRAM % {"body": body, **weights}, isa=isa, **target)
         arguments = [binary.path, "--entry", hex(binary.symbols["infer"])]
         arguments += ["--input", "arg0:80:f32", "--output", "arg1:16:f32"]
 
@@ -170,6 +170,14 @@ def test_operator_or_decision_is_part_of_the_model(program, dnd_emu, tmp_path, k
     x = SAMPLES.copy()
     x[::2, ::3] = special
     x[1] = 0  # all classes tie
+    np.testing.assert_allclose(built.eval("m.h5", x), built.invoke(x), atol=1e-4)
+
+
+def test_nan_is_replaced_in_vector_code(program, dnd_emu, tmp_path):
+    built = program(ORDINARY["missing"][0], "x86-64", compiler="clang")
+    report_of(dnd_emu, tmp_path, built, status=0)
+    x = SAMPLES.copy()
+    x[:, ::3] = np.nan
     np.testing.assert_allclose(built.eval("m.h5", x), built.invoke(x), atol=1e-4)
 
 
