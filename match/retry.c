@@ -177,12 +177,53 @@ static Status mend_flaws(Retry *retry, Outcome *first) {
     return STATUS_OK;
 }
 
+// Windows that do not overlap look like single positions with more channels. The first layer's
+// two innermost loops tell them apart. Gives the channels, or 0.
+static uint64_t channels_by_loops(const Trace *trace, const Model *model) {
+    const Layer *first = model->layers.items;
+    while (first < &VEC_LAST(model->layers) && first->kind != LAYER_CONV)
+        first++;
+    if (first->kind != LAYER_CONV)
+        return 0;
+    uint64_t taps = param_count(&first->params[PARAM_KERNEL]) / (size_t)shape_last(first->shape);
+    VEC_EACH (kernel, trace->kernels) {
+        if (kernel->loops.count < 2 || first->code_start < kernel->code_start ||
+            first->code_start >= kernel->code_end)
+            continue;
+        const TraceLoop *inner = &VEC_LAST(kernel->loops), *outer = inner - 1;
+        return outer->depth < inner->depth && outer->trips * inner->trips == taps ? inner->trips
+                                                                                  : 0;
+    }
+    return 0;
+}
+
+static Status reshape_by_loops(Retry *retry, Outcome *best) {
+    const RecoveryRequest *given = retry->request;
+    uint64_t channels = channels_by_loops(given->trace, best->recovery.model);
+    uint64_t count = retry->execution->inputs.items[0].count;
+    if (given->input_shape.rank || !channels || count % channels)
+        return STATUS_OK;
+    RecoveryRequest *request = NEW(retry->scratch, RecoveryRequest);
+    *request = *given;
+    request->input_shape = (Shape){2, {(int)(count / channels), (int)channels}};
+    retry->request = request;
+    Outcome outcome;
+    Status status = attempt(retry, best, &outcome);
+    if (status == STATUS_OK && outcome.flaws < best->flaws)
+        *best = outcome;
+    else
+        retry->request = given;
+    return status == STATUS_LIMIT ? status : STATUS_OK;
+}
+
 static Status improve(Retry *retry, Recovery *recovery) {
     Outcome best = {.recovery = *recovery, .flaws = model_flaws(retry->scratch, recovery->model)};
     if (!best.flaws && !retry->unused.count)
         return STATUS_OK;
     TRY(sample_take(retry->scratch, &retry->sample, recovery->model));
     retry->doubts.is_retry = true;
+    if (best.flaws)
+        TRY(reshape_by_loops(retry, &best));
     if (best.flaws)
         TRY(mend_flaws(retry, &best));
     *recovery = best.recovery;

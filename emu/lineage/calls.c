@@ -60,6 +60,8 @@ static void summarise(Lineage *self, const CallFrame *call, unsigned size) {
     uint64_t result = load_bits(self->cpu->file + reg, size);
     if (!result && (!a || !b))
         return;
+    if (call->record && result == bits_from_real(x / y, size))
+        call->record->divides = true;
     bool multiplies = result == bits_from_real(x * y, size);
     if (!multiplies && result != bits_from_real(x + y, size) &&
         result != bits_from_real(x - y, size))

@@ -62,6 +62,7 @@ typedef struct Invocation {
     uint64_t function, return_address, sp;
     uint64_t start, end; // in instructions; `end` is 0 until it returns
     bool reads_memory;   // several times, where it is writable and not its own frame
+    bool divides;        // it gave the quotient of two floats
 } Invocation;
 
 typedef struct {

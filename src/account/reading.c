@@ -149,8 +149,9 @@ static bool continues(const Reader *self, const LiveRange *seed, const LiveRange
     bool is_within = next->address < own->end && own->low < range_end(next);
     if (!may_be_input(self, next) || (!is_within && gap > MAX(own->end - own->low, IR_MAX_BYTES)))
         return false;
+    // Some of an array of features may be constant in the run that was seen.
     if (!gap && next->provenance == FROM_START_UP && self->live->is_factor[next->reader] &&
-        has_own_weights(self, next->reader))
+        (self->web->vertices[next->reader].pc == own->pc || has_own_weights(self, next->reader)))
         return true;
     if (seed->provenance == FROM_NOWHERE || seed->provenance == FROM_OUTSIDE)
         return next->provenance == FROM_NOWHERE

@@ -8,7 +8,7 @@
 
 // A table is judged by windows of this many values, and needs as many different ones.
 enum { WINDOW = 12, LEAST_VALUES = 12, LONG_TABLE_READS = 256, MAX_CONE = 64 };
-enum { LEAST_TERMS = 3, SPARSE_RATIO = 4 };
+enum { LEAST_TERMS = 3, SPARSE_RATIO = 4, MAX_FILTER_COEFFICIENTS = 64 };
 #define SMOOTH_RESIDUE 0.05
 
 typedef enum {
@@ -17,6 +17,7 @@ typedef enum {
     TABLE_NOISE = 4,
     TABLE_LITERAL = 8, // a single value in the file
     NO_TABLE = 16,     // but data
+    TABLE_WIDE = 32,   // as well: more coefficients than a recursive filter has
 } TableKind;
 
 typedef struct {
@@ -140,7 +141,10 @@ static unsigned tables_behind(Classifier *self, uint32_t product, uint32_t facto
             self->tables[factor] = judge_table(vertex, &self->values[factor]);
         if (self->tables[factor] & (TABLE_SMALL | TABLE_LITERAL))
             pool(self, product, factor);
-        return self->tables[factor];
+        bool is_wide =
+            self->tables[factor] == TABLE_NOISE &&
+            vertex->end - vertex->low > MAX_FILTER_COEFFICIENTS * (uint64_t)vertex->width;
+        return self->tables[factor] | (is_wide ? TABLE_WIDE : 0);
     }
     unsigned kinds = 0;
     EACH_ARC (arc, web->incoming, factor)
@@ -196,10 +200,36 @@ static void add_term(Terms *terms, uint32_t product) {
         }
 }
 
+static bool feeds_itself(const Web *web, uint32_t sum, bool *scratch) {
+    U32Vec queue = {0};
+    VEC_PUSH(web->arena, queue, sum);
+    for (size_t k = 0; k < MIN(queue.count, MAX_CONE) && !scratch[sum]; k++) {
+        uint32_t vertex = queue.items[k];
+        EACH_ARC (arc, web->outgoing, vertex)
+            if (!scratch[arc->to] && is_summed(web, arc)) {
+                scratch[arc->to] = true;
+                VEC_PUSH(web->arena, queue, arc->to);
+            }
+    }
+    bool feeds = scratch[sum];
+    VEC_EACH (vertex, queue)
+        scratch[*vertex] = false;
+    arena_release(web->arena, queue.items);
+    return feeds;
+}
+
+// A function of scalars accumulates only if it is given its own result again.
+static bool adds_up(const Web *web, uint32_t index, const Terms *terms, bool *scratch) {
+    const Vertex *sum = &web->vertices[index];
+    if (sum->invocation->reads_memory)
+        return sum->accumulates || terms->products[LEAST_TERMS - 1];
+    return sum->accumulates && !sum->invocation->divides && feeds_itself(web, index, scratch);
+}
+
 // A sum accumulates in a loop, or has several terms. Those that a function of scalars adds up, as
 // soft float does, are one multiplication.
 static bool *find_contractions(const Web *web) {
-    bool *sums = web_marks(web);
+    bool *sums = web_marks(web), *scratch = web_marks(web);
     Terms *terms = NEW_ARRAY(web->arena, Terms, web->count);
     for (uint32_t i = 1; i < web->count; i++) {
         const Vertex *vertex = &web->vertices[i];
@@ -208,8 +238,7 @@ static bool *find_contractions(const Web *web) {
             for (size_t k = 0; k < LEAST_TERMS && is_summed(web, arc); k++)
                 add_term(&terms[i], terms[arc->from].products[k]);
         sums[i] = (vertex->traits & TRAIT_SUM) && vertex->kind == VERTEX_JOIN &&
-                  (vertex->accumulates ||
-                   (terms[i].products[LEAST_TERMS - 1] && vertex->invocation->reads_memory));
+                  adds_up(web, i, &terms[i], scratch);
     }
     web_close(web, sums, UPSTREAM, is_summed);
     for (uint32_t i = 1; i < web->count; i++)
@@ -231,7 +260,7 @@ static bool is_linear(const Web *web, const Arc *arc) {
 
 // A recursive filter's coefficients are like noise too, but it feeds its own products with no
 // step between that is not linear.
-static void find_recursive_filters(Web *web) {
+static void find_recursive_filters(Web *web, const uint8_t *kinds) {
     enum { MAX_FILTER_VERTICES = 256 };
     bool *reached = web_marks(web);
     Map filters = {0};
@@ -239,7 +268,7 @@ static void find_recursive_filters(Web *web) {
     for (uint32_t i = 1; i < web->count; i++) {
         const Vertex *product = &web->vertices[i];
         queue.count = 0;
-        if (web->work[i] == WORK_LEARNED)
+        if (web->work[i] == WORK_LEARNED && !(kinds[i] & TABLE_WIDE))
             VEC_PUSH(web->arena, queue, i);
         for (size_t k = 0; k < MIN(queue.count, MAX_FILTER_VERTICES); k++) {
             uint32_t vertex = queue.items[k];
@@ -304,7 +333,7 @@ void work_classify(Web *web) {
                        : kinds[i] & TABLE_FORMULA              ? WORK_SIGNAL
                                                                : WORK_NONE;
     }
-    find_recursive_filters(web);
+    find_recursive_filters(web, kinds);
     settle_mixed(web, kinds);
     for (uint32_t i = 1; i < web->count; i++)
         if (web->work[i] == WORK_LEARNED)
