@@ -197,19 +197,16 @@ static uint64_t channels_by_loops(const Trace *trace, const Model *model) {
     return 0;
 }
 
-static Status reshape_by_loops(Retry *retry, Outcome *best) {
+static Status reshape_input(Retry *retry, uint64_t channels, Outcome *best) {
     const RecoveryRequest *given = retry->request;
-    uint64_t channels = channels_by_loops(given->trace, best->recovery.model);
     uint64_t count = retry->execution->inputs.items[0].count;
-    if (given->input_shape.rank || !channels || count % channels)
-        return STATUS_OK;
     RecoveryRequest *request = NEW(retry->scratch, RecoveryRequest);
     *request = *given;
     request->input_shape = (Shape){2, {(int)(count / channels), (int)channels}};
     retry->request = request;
     Outcome outcome;
     Status status = attempt(retry, best, &outcome);
-    if (status == STATUS_OK && outcome.flaws < best->flaws)
+    if (status == STATUS_OK)
         *best = outcome;
     else
         retry->request = given;
@@ -218,12 +215,15 @@ static Status reshape_by_loops(Retry *retry, Outcome *best) {
 
 static Status improve(Retry *retry, Recovery *recovery) {
     Outcome best = {.recovery = *recovery, .flaws = model_flaws(retry->scratch, recovery->model)};
-    if (!best.flaws && !retry->unused.count)
+    uint64_t channels = retry->request->input_shape.rank
+                            ? 0
+                            : channels_by_loops(retry->request->trace, recovery->model);
+    if (!best.flaws && !retry->unused.count && !channels)
         return STATUS_OK;
     TRY(sample_take(retry->scratch, &retry->sample, recovery->model));
     retry->doubts.is_retry = true;
-    if (best.flaws)
-        TRY(reshape_by_loops(retry, &best));
+    if (channels)
+        TRY(reshape_input(retry, channels, &best));
     if (best.flaws)
         TRY(mend_flaws(retry, &best));
     *recovery = best.recovery;

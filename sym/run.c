@@ -132,11 +132,17 @@ bool position_is_final(const Executor *executor) {
            executor_register(executor, executor->isa->sp) >= executor->routine->stop_sp;
 }
 
+// Both sides of each branch are run, which takes a few times as long as the one path of the trace.
+enum { MAX_DETOUR = 16, SPARE_INSTRUCTIONS = 1 << 22 };
+
 static Status check_limits(Executor *executor) {
     uint64_t limit = executor->job->limits->max_instructions;
     if (executor->instructions > limit)
         return job_fail_at(executor->job, STATUS_LIMIT, executor->at.pc,
                            "the routine runs for over %" PRIu64 " instructions", limit);
+    if (executor->instructions > SPARE_INSTRUCTIONS + MAX_DETOUR * executor->trace->instructions)
+        return job_fail_at(executor->job, STATUS_FAILED, executor->at.pc,
+                           "the paths that the input chooses among are too many to follow");
     double expected = (double)MAX(executor->trace->instructions, 1);
     return job_poll(executor->job, MIN((double)executor->instructions / expected, 1));
 }

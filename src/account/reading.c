@@ -488,6 +488,34 @@ static Buffer find_rival(const Seed *chosen, Seeds tried) {
     return (Buffer){0};
 }
 
+static bool is_in_callers_frames(const Web *web, uint64_t address) {
+    const Invocation *outermost = web->graph->routine;
+    while (outermost->caller)
+        outermost = outermost->caller;
+    return address >= web->graph->routine->sp && address < outermost->sp;
+}
+
+// Where the layers' weights lie elsewhere, the arrays that the caller hands over from its frame are
+// all inputs if one is, as a recurrent layer's first state is.
+static void take_callers_arrays(Reader *self, const LiveRange *seed) {
+    const Web *web = self->web;
+    bool *factors = web_marks(web), holds_weights = false;
+    for (uint32_t i = 1; i < web->count; i++)
+        EACH_ARC (arc, web->incoming, i)
+            factors[arc->from] |= web->work[i] == WORK_LEARNED && !self->is_active[arc->from];
+    web_close(web, factors, UPSTREAM, makes_factor);
+    VEC_EACH (range, self->live->ranges)
+        holds_weights |= factors[range->reader] && !is_input(self, range) &&
+                         is_in_callers_frames(web, range->address);
+    if (holds_weights || !is_in_callers_frames(web, seed->address))
+        return;
+    VEC_EACH (range, self->live->ranges)
+        if (is_in_callers_frames(web, range->address) && self->live->is_data[range->reader] &&
+            !self->live->is_pointer[range->reader] && range->bytes > SCALAR_BYTES &&
+            live_is_pointed_to(self->live, range->address))
+            take(self, range);
+}
+
 static Readings structural_readings(const Reader *self, Seeds seeds) {
     Readings readings = {0};
     Seeds tried = try_seeds(self, seeds);
@@ -506,6 +534,7 @@ static Readings structural_readings(const Reader *self, Seeds seeds) {
         reading->rival = find_rival(seed, tried);
         reading->evidence = seed->is_token ? "it picks the rows of a table"
                                            : "each of its elements meets every filter";
+        take_callers_arrays(&seed->reader, seed->range);
         VEC_PUSH(self->web->arena, readings, finish(&seed->reader));
     }
     return readings;
