@@ -1,8 +1,9 @@
-"""Where a guessed buffer ends, when other variables lie right behind it."""
+"""Where a port ends, when other variables lie right behind it."""
 
 import numpy as np
 import pytest
-from programs import c_array, in_onnx, weights
+
+from tests.programs import c_array, in_onnx, weights
 
 KERNEL = weights(3, 16, 6)
 PROGRAM = """

@@ -1,0 +1,203 @@
+"""Without --entry, the result is the whole network and nothing else, or a refusal."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from tests.harness import INFER, ISAS, Program, Subject, cases
+from tests.programs import c_array, weights
+
+FIRMWARE = ("thumb",)  # for a network that no one function holds, so that there is no --entry
+LAYERS = """float hidden[8];
+ROUTINE void first(const float *in, float *out) { body(in, out); }
+ROUTINE void second(const float *in, float *out) { head(in, out); }
+"""
+WHOLE = {
+    "softmax in the caller": Program(
+        INFER
+        + """ROUTINE void classify(const float *in, float *out) {
+            infer(in, out);
+            softmax(out, 4);
+        }""",
+        call="classify(x, y); SHOW(y, 4);",
+        entry="classify",
+    ),
+    "label from static scores": Program(
+        INFER
+        + """ROUTINE int classify(const float *in) {
+            infer(in, y);
+            int best = 0;
+            FOR(i, 4) best = y[i] > y[best] ? i : best;
+            return best;
+        }""",
+        call="show(classify(x));",
+        outputs=(),
+        optional=("y",),
+        entry="classify",
+    ),
+    "layers through pointers": Program(
+        LAYERS
+        + """void (*volatile steps[2])(const float *, float *) = {first, second};
+        ROUTINE void infer(const float *in, float *out) {
+            steps[0](in, hidden);
+            steps[1](hidden, out);
+        }""",
+    ),
+    "table walked in main": Program(
+        """typedef struct { const float *in, *w, *b; float *out; int n, m, has_relu; } Layer;
+        float hidden[8];
+        Layer layers[] = {{x, *w1, b1, hidden, 12, 8, 1}, {hidden, *w2, b2, y, 8, 4, 0}};
+        int layer_count = 2;
+        ROUTINE void apply(const Layer *layer) {
+            dense(layer->in, layer->n, layer->w, layer->b, layer->out, layer->m);
+            if (layer->has_relu)
+                relu(layer->out, layer->m);
+        }""",
+        call="FOR(i, layer_count) apply(&layers[i]); SHOW(y, 4);",
+        isas=FIRMWARE,
+    ),
+    "inlined in main": Program("", call="network(x, y); SHOW(y, 4);", isas=FIRMWARE),
+    "softmax in main": Program(
+        INFER, call="infer(x, y); softmax(y, 4); SHOW(y, 4);", isas=FIRMWARE
+    ),
+    "scales computed at start-up": Program(
+        c_array("ranges", np.abs(weights(7, 8)) + 0.5)
+        + """float input_scale = 0.6f, output_scale = 0.35f, scales[8];
+        ROUTINE void prepare(void) {
+            FOR(o, 8) scales[o] = input_scale * (ranges[o] / 1.27f) / output_scale;
+        }
+        ROUTINE void infer(const float *in, float *out) {
+            float h[8];
+            dense(in, 12, w1, b1, h, 8);
+            FOR(o, 8) h[o] *= scales[o];
+            relu(h, 8);
+            head(h, out);
+        }""",
+        start="prepare();",
+    ),
+}
+UNUSED_HEAD = Program(
+    """float unused[3];
+    ROUTINE void other_head(const float *h) { dense(h, 8, w3, b3, unused, 3); }
+    ROUTINE void infer(const float *in, float *out) {
+        float h[8];
+        body(in, h);
+        head(h, out);
+        other_head(h);
+    }""",
+    optional=("unused",),
+)
+ANGLES = -2 * np.pi * np.arange(16) / 32
+FRONT_END = Program(
+    c_array("cosines", np.cos(ANGLES))
+    + c_array("sines", np.sin(ANGLES))
+    + INFER
+    + """float audio[32];
+    ROUTINE void spectrum(const float *in, float *out) {
+        float re[32], im[32];
+        FOR(i, 32) {
+            int reversed = 0;
+            FOR(bit, 5) reversed |= (i >> bit & 1) << (4 - bit);
+            re[reversed] = in[i];
+            im[reversed] = 0;
+        }
+        for (int half = 1; half < 32; half *= 2)
+            for (int base = 0; base < 32; base += 2 * half)
+                FOR(k, half) {
+                    int a = base + k, b = a + half;
+                    float c = cosines[k * 16 / half], s = sines[k * 16 / half];
+                    float r = re[b] * c - im[b] * s, i = re[b] * s + im[b] * c;
+                    re[b] = re[a] - r, im[b] = im[a] - i;
+                    re[a] += r, im[a] += i;
+                }
+        FOR(k, 12) out[k] = logf(1 + re[k + 1] * re[k + 1] + im[k + 1] * im[k + 1]);
+    }""",
+    fill="SENSE(audio, 32); spectrum(audio, x);",
+)
+TRIGGER_OUTSIDE = Program(
+    INFER
+    + """unsigned calls;
+    ROUTINE void counted(const float *in, float *out) {
+        infer(in, out);
+        calls++;
+    }
+    ROUTINE void serve(const float *in, float *out) {
+        counted(in, out);
+        if (in[4] == 0.8125f)
+            out[1] = 99;
+    }""",
+    call="serve(x, y); SHOW(y, 4);",
+)
+THERMOSTAT = Program(
+    """float integral, last;
+    ROUTINE float control(const float *readings) {
+        float mean = 0;
+        FOR(i, 12) mean += readings[i] * (1.0f / 12);
+        float error = 21.5f - mean, slope = error - last;
+        integral += 0.02f * error;
+        last = error;
+        float drive = 1.8f * error + 0.3f * integral + 0.05f * slope;
+        return drive < 0 ? 0 : drive > 100 ? 100 : drive;
+    }""",
+    call="show(control(x));",
+)
+IN_TWO_PARTS = Program(LAYERS, call="first(x, hidden); second(hidden, y); SHOW(y, 4);")
+# Each part as a program of its own, with the other's function and that one's role.
+PARTS = {
+    "first": (
+        Program(LAYERS, call="first(x, hidden); SHOW(hidden, 8);", outputs=("hidden",)),
+        "second",
+        "later",
+    ),
+    "second": (
+        Program(LAYERS, call="second(hidden, y); SHOW(y, 4);", inputs=("hidden",)),
+        "first",
+        "earlier",
+    ),
+}
+each_isa = pytest.mark.parametrize("isa", ISAS)
+
+
+@pytest.mark.parametrize(("program", "isa"), cases(WHOLE))
+def test_whole_network_is_found(dnd_emu, tmp_path, program, isa):
+    subject = Subject(dnd_emu, tmp_path, program, isa)
+    subject.recover()
+    assert "only part" not in subject.said
+    assert subject.report["account"]["work"] == []
+
+
+@each_isa
+def test_unused_head_is_an_output_or_dead_work(dnd_emu, tmp_path, isa):
+    subject = Subject(dnd_emu, tmp_path, UNUSED_HEAD, isa)
+    subject.recover()
+    assert (subject.roles("unused") == {"output"}) != (subject.work("dead") == {"other_head"})
+
+
+@each_isa
+def test_model_starts_after_the_front_end(dnd_emu, tmp_path, isa):
+    subject = Subject(dnd_emu, tmp_path, FRONT_END, isa)
+    subject.recover()
+    assert "only part" not in subject.said
+    assert subject.work("front_end") == {"spectrum"}
+
+
+def test_trigger_two_calls_out_from_a_clean_routine(dnd_emu, tmp_path):
+    subject = Subject(dnd_emu, tmp_path, TRIGGER_OUTSIDE)
+    assert "a trigger" in subject.refuse()
+    assert int(subject.report["trigger"]["address"], 16) in subject.symbols["serve"]
+
+
+def test_firmware_without_a_network(dnd_emu, tmp_path):
+    assert "no network" in Subject(dnd_emu, tmp_path, THERMOSTAT).refuse()
+
+
+@pytest.mark.parametrize("isa", ["thumb"])
+@pytest.mark.parametrize("entry", PARTS)
+def test_part_is_exported_with_a_warning(dnd_emu, tmp_path, entry, isa):
+    part, rest, side = PARTS[entry]
+    subject = Subject(dnd_emu, tmp_path, replace(IN_TWO_PARTS, entry=entry), isa)
+    subject.run(*subject.entry(entry))
+    subject.judge(part)
+    assert f"warning: the routine is only part of a network; {side} layers are at" in subject.said
+    assert subject.work(f"{side}_layers") == {rest}
