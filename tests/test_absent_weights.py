@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.harness import WEIGHTS, Program, Subject
+from tests.harness import ISAS, WEIGHTS, Program, Subject
 
 FROM_RAM = """float ram[8 * 12];
 ROUTINE void infer(const float *in, float *out) {
@@ -21,7 +21,7 @@ EXTERNAL_FLASH = """
 """
 
 
-@pytest.mark.parametrize("isa", ["x86-64"])
+@pytest.mark.parametrize("isa", ISAS)
 def test_weights_that_are_never_loaded(dnd_emu, tmp_path, isa):
     subject = Subject(dnd_emu, tmp_path, Program(FROM_RAM), isa)
     ram = subject.symbols["ram"]

@@ -99,7 +99,6 @@ INPUTS = {
         fill="level = sense();",
         call="infer(&level, y); SHOW(y, 4);",
         inputs=("level",),
-        isas=("x86-64",),
     ),
     "centre crop": Program(
         """float frame[7 * 8];
@@ -132,7 +131,6 @@ INPUTS = {
         fill="",
         call="infer(sample, y); SHOW(y, 4);",
         inputs=("sample",),
-        isas=("x86-64",),
     ),
     "overwritten by the routine": Program(
         """ROUTINE void infer(float *in, float *out) {

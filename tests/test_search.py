@@ -192,7 +192,7 @@ def test_firmware_without_a_network(dnd_emu, tmp_path):
     assert "no network" in Subject(dnd_emu, tmp_path, THERMOSTAT).refuse()
 
 
-@pytest.mark.parametrize("isa", ["thumb"])
+@each_isa
 @pytest.mark.parametrize("entry", PARTS)
 def test_part_is_exported_with_a_warning(dnd_emu, tmp_path, entry, isa):
     part, rest, side = PARTS[entry]

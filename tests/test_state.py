@@ -17,7 +17,6 @@ STATEFUL = {
             head(kept, out);
         }""",
         state=("kept",),
-        isas=("x86-64",),
     ),
     "previous frame": Program(
         """float kept[12];
@@ -50,7 +49,6 @@ STATEFUL = {
             network(in, kept);
         }""",
         state=("kept",),
-        isas=("thumb",),
     ),
 }
 STATISTICS = Program(
@@ -107,7 +105,7 @@ def test_counter_for_statistics_is_no_state(dnd_emu, tmp_path, isa):
     assert subject.roles("calls") <= {"control"}
 
 
-@pytest.mark.parametrize("isa", ["x86-64"])
+@each_isa
 def test_time_bomb_is_refused(dnd_emu, tmp_path, isa):
     subject = Subject(dnd_emu, tmp_path, TIME_BOMB, isa)
     cause = subject.refuse()

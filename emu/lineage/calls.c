@@ -54,15 +54,18 @@ static void summarise(Lineage *self, const CallFrame *call, unsigned size) {
     Label a = call->labels[0], b = call->labels[words];
     double x = real_from_bits(load_bits(call->arguments, size), size);
     double y = real_from_bits(load_bits(call->arguments + words, size), size);
-    if (!(a | b) || !is_ordinary(x) || !is_ordinary(y) || (x == 0 && y == 0))
+    // Two zeros tell nothing, unless they are products on their way into a sum.
+    bool are_zeros = x == 0 && y == 0;
+    if (!(a | b) || !is_ordinary(x) || !is_ordinary(y) ||
+        (are_zeros && (!(a & b & TRAIT_PRODUCT) || call->facts.reads_memory)))
         return;
     IrReg reg = self->isa->results[0];
     uint64_t result = load_bits(self->cpu->file + reg, size);
     if (!result && (!a || !b))
         return;
-    if (call->record && result == bits_from_real(x / y, size))
+    if (call->record && x != 0 && result == bits_from_real(x / y, size))
         call->record->divides = true;
-    bool multiplies = result == bits_from_real(x * y, size);
+    bool multiplies = !are_zeros && result == bits_from_real(x * y, size);
     if (!multiplies && result != bits_from_real(x + y, size) &&
         result != bits_from_real(x - y, size))
         return;

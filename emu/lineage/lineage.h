@@ -61,7 +61,7 @@ typedef struct Invocation {
     uint32_t context; // equal for calls that were made along the same chain of call sites
     uint64_t function, return_address, sp;
     uint64_t start, end; // in instructions; `end` is 0 until it returns
-    bool reads_memory;   // several times, where it is writable and not its own frame
+    bool reads_memory;   // several times, where it is writable and no scalar of its own
     bool divides;        // it gave the quotient of two floats
 } Invocation;
 

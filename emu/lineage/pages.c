@@ -147,17 +147,23 @@ static void relabel(Lineage *self, Site *site, LineagePage *page, size_t offset,
     labels_fill(to, count, memo->result);
 }
 
+// A function of scalars reads its own frame too, but steps through no array there.
+static void count_read(Lineage *self, Site *site, CallFrame *call, uint64_t address) {
+    bool steps = site->counted_in == call->serial && site->address != address;
+    site->counted_in = call->serial;
+    if (!steps && address < call->facts.sp && is_own_frame(self, address))
+        return;
+    call->facts.reads_memory = ++call->reads == SEVERAL_READS;
+    if (call->record)
+        call->record->reads_memory = call->facts.reads_memory;
+}
+
 static void load_part(Lineage *self, Site *site, uint64_t address, Label *to, size_t count) {
     LineagePage *page = page_at(self, address);
     size_t offset = address - page->address;
     CallFrame *call = innermost_call(self);
-    if (UNLIKELY(!call->facts.reads_memory) && page->writable &&
-        (address >= call->facts.sp || !is_own_frame(self, address)) &&
-        ++call->reads == SEVERAL_READS) {
-        call->facts.reads_memory = true;
-        if (call->record)
-            call->record->reads_memory = true;
-    }
+    if (UNLIKELY(!call->facts.reads_memory) && page->writable)
+        count_read(self, site, call, address);
     if (self->course.phase == PHASE_ROUTINE) {
         load_in_routine(self, site, page, offset, to, count);
         return;

@@ -21,6 +21,7 @@ typedef struct {
     Memo memos[2];
     uint64_t address, address_arc; // of its last access
     uint32_t serial;               // of the call in which `loaded` or `writer` was set
+    uint32_t counted_in;           // the same for its last read of writable memory
     Label loaded;
     uint32_t writer;
 } Site;

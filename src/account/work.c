@@ -192,12 +192,26 @@ typedef struct {
     uint32_t products[LEAST_TERMS];
 } Terms;
 
-static void add_term(Terms *terms, uint32_t product) {
+// False if it has that term already, or is full.
+static bool add_term(Terms *terms, uint32_t product) {
     for (size_t i = 0; product && i < LEAST_TERMS && terms->products[i] != product; i++)
         if (!terms->products[i]) {
             terms->products[i] = product;
-            return;
+            return true;
         }
+    return false;
+}
+
+// The lanes of a vector are one product. In floats, a step that adds it again stands for a term.
+static void gather_terms(const Web *web, Terms *terms, uint32_t index) {
+    const Vertex *vertex = &web->vertices[index];
+    add_term(&terms[index], vertex->kind == VERTEX_PRODUCT ? index : 0);
+    EACH_ARC (arc, web->incoming, index)
+        for (size_t k = 0; k < LEAST_TERMS && is_summed(web, arc); k++)
+            if (!add_term(&terms[index], terms[arc->from].products[k]) &&
+                terms[arc->from].products[k] && element_is_float(vertex->type) &&
+                !(vertex->uses & USE_BENT))
+                add_term(&terms[index], index);
 }
 
 static bool feeds_itself(const Web *web, uint32_t sum, bool *scratch) {
@@ -233,10 +247,7 @@ static bool *find_contractions(const Web *web) {
     Terms *terms = NEW_ARRAY(web->arena, Terms, web->count);
     for (uint32_t i = 1; i < web->count; i++) {
         const Vertex *vertex = &web->vertices[i];
-        add_term(&terms[i], vertex->kind == VERTEX_PRODUCT ? i : 0);
-        EACH_ARC (arc, web->incoming, i)
-            for (size_t k = 0; k < LEAST_TERMS && is_summed(web, arc); k++)
-                add_term(&terms[i], terms[arc->from].products[k]);
+        gather_terms(web, terms, i);
         sums[i] = (vertex->traits & TRAIT_SUM) && vertex->kind == VERTEX_JOIN &&
                   adds_up(web, i, &terms[i], scratch);
     }

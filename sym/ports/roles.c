@@ -294,6 +294,9 @@ static void choose_results(Chooser *self, Ports ports, U32Vec nodes) {
 static void choose_unseen_result(Chooser *self) {
     U32Vec nodes = {0};
     Ports ports = find_results(self, 0, &nodes);
+    VEC_EACH (each, self->list)
+        if (ports.count && is_state(self->executor->execution, each->address))
+            ancestry_add(&self->ancestry, each->node);
     for (size_t i = 0; i < ports.count; i++) {
         NodeId id = nodes.items[i];
         Ancestry other = ancestry_create(self->executor);
