@@ -384,6 +384,29 @@ static bool are_two_taps(const Graph *graph, Operation operation, Value a, Value
             values_equal(graph, symbolic_value(p->base), symbolic_value(q->base)));
 }
 
+// The nearest product with a stored weight below a term, or 0.
+static NodeId row_below(const Graph *graph, NodeId term) {
+    Chain chain = chain_of(graph, term, true);
+    bool is_through_function = false;
+    for (unsigned i = 1; i < chain.count; i++) {
+        const Node *node = &graph->nodes[chain.nodes[i]];
+        if (is_through_function && node->kind == NODE_PRODUCT && node->weight_place >= PLACE_FIRST)
+            return chain.nodes[i];
+        is_through_function |= node->kind == NODE_UNARY;
+    }
+    return 0;
+}
+
+// A layer of one input has rows of one term. What the next layer adds up is no function of that.
+static bool adds_channels(const Graph *graph, Operation operation, Value a, Value b) {
+    const Node *p = &graph->nodes[a.node], *q = &graph->nodes[b.node];
+    if (operation.op != OP_ADD || p->kind != NODE_PRODUCT || q->kind != NODE_PRODUCT ||
+        MIN(p->weight_place, q->weight_place) < PLACE_FIRST)
+        return false;
+    NodeId first = row_below(graph, a.node), second = row_below(graph, b.node);
+    return first && second && graph->nodes[first].weight_place != graph->nodes[second].weight_place;
+}
+
 NodeId function_between(Graph *graph, NodeId base, NodeId id) {
     return lower(graph, id, base, variable_for(graph, base)).node;
 }
@@ -431,7 +454,8 @@ bool function_apply(Graph *graph, Operation operation, const Value given[3], Val
     const Node *root = &graph->nodes[base];
     if (root->kind == NODE_OPERATION && (root->choices || is_mask(graph, symbolic_value(base))))
         return false;
-    if (!base || are_two_taps(graph, operation, operands[0], operands[1]))
+    if (!base || are_two_taps(graph, operation, operands[0], operands[1]) ||
+        adds_channels(graph, operation, operands[0], operands[1]))
         return false;
     uint32_t kernel = graph->kernel;
     bool is_term = widens_term(operation, root);

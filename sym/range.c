@@ -128,14 +128,25 @@ static void float_bounds(const Graph *graph, Value value, unsigned size, unsigne
 }
 
 bool rounds_all_away(const Graph *graph, Value value, int64_t count) {
-    if (count <= 32 || count > 63)
+    if (count <= 32)
         return false;
+    // No compiler takes a sign with a count beyond the width.
+    if (count > 63)
+        return true;
     Range range = value_range(graph, value);
     bool is_wide = (uint64_t)range.high - (uint64_t)range.low >= UINT64_C(1) << (count - 4);
     return is_wide && (range.low > 0 || (range.low < 0 && count < 63)) && range.high >> count <= 0;
 }
 
+// A requantisation's multiplier of zero is bounded as any other is, so its filter stays too.
+static bool scales_to_zero(const Graph *graph, Operation operation, const Value operands[3]) {
+    return operation.op == OP_MUL && !operands[1].node && !operands[1].bits &&
+           (graph->nodes[operands[0].node].flags & NODE_IN_FUNCTION);
+}
+
 Range operation_range(const Graph *graph, Operation operation, const Value operands[3]) {
+    if (scales_to_zero(graph, operation, operands))
+        return range_multiply(value_range(graph, operands[0]), (Range){0, INT32_MAX});
     if (operation.op == OP_SAR && !operands[1].node &&
         rounds_all_away(graph, operands[0], (int64_t)operands[1].bits))
         return hull(signed_range(2),

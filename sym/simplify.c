@@ -381,9 +381,9 @@ static bool simplify_shift_right(Graph *graph, Operation operation, Value a, Val
         return gives(a, result);
     if (b.node || operation.op != OP_SAR)
         return false;
-    int count = (int)MIN(b.bits, 63);
-    if (rounds_all_away(graph, a, count))
+    if (rounds_all_away(graph, a, (int64_t)b.bits))
         return false;
+    int count = (int)MIN(b.bits, 63);
     if (range.low >> count == range.high >> count)
         return gives(constant_value((uint64_t)(range.low >> count)), result);
     if (range.low >> count == -1 && range.high >> count == 0)

@@ -25,6 +25,7 @@ typedef struct {
     VEC(Condition) conditions;
     Map members;             // pairs of a family and a leaf
     Map covered, instances;  // by family: its leaves, and its conditions
+    Map graded_code;         // instructions that end an integer function of many values
     uint32_t *visited, walk; // by node
     size_t visits;
     U32Vec stack;
@@ -210,9 +211,18 @@ static bool is_of_zero_filter(const Graph *graph, NodeId id) {
            graph->ranges[root].low == graph->ranges[root].high;
 }
 
+// So is a channel whose scale leaves it few values, where the same code gives the others many.
+static bool is_flat_channel(const Survey *survey, const Condition *condition) {
+    const Node *node = &survey->graph->nodes[condition->node];
+    return node->kind == NODE_UNARY && condition->leaves == 1 && !survey->self->odd &&
+           survey->graph->nodes[condition->leaf].kind != NODE_INPUT &&
+           map_find(&survey->graded_code, node->pc);
+}
+
 static Standing judge(const Survey *survey, const Condition *condition, bool *is_whole) {
     const Case *self = survey->self;
-    if (!condition->leaves || is_of_zero_filter(survey->graph, condition->node))
+    if (!condition->leaves || is_of_zero_filter(survey->graph, condition->node) ||
+        is_flat_channel(survey, condition))
         return INNOCENT;
     *is_whole = is_most_of_tensor(survey, condition,
                                   most_in_a_family(survey, &survey->covered, condition)) ||
@@ -383,8 +393,11 @@ void case_open(Case *self) {
         return;
     VEC_EACH (id, self->usage.live) {
         Condition condition;
+        const Node *node = &graph->nodes[*id];
         if (read_condition(&survey, *id, &condition))
             VEC_PUSH(self->arena, survey.conditions, condition);
+        else if (node->kind == NODE_UNARY && !(node->flags & NODE_FLOAT) && !self->keeps_extremes)
+            map_slot(self->arena, &survey.graded_code, node->pc);
     }
     if (survey.conditions.count)
         find_suspects(&survey);

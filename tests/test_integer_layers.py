@@ -1,0 +1,120 @@
+"""Quantised layers stay whole layers, whatever their constants and however few their inputs."""
+
+import json
+
+import numpy as np
+import pytest
+
+from tools.netgen.ctext import initialiser
+
+HEAD = """
+#include <stdint.h>
+#define FOR(i, n) for (int i = 0; i < (n); i++)
+#define ROUTINE __attribute__((weak, noinline))
+volatile int sink;
+"""
+MAIN = """
+int main(void) {
+    FOR(i, sizeof input / sizeof *input) input[i] = sink + i * 9 - 100;
+    infer(input, output);
+    FOR(i, sizeof output / sizeof *output) sink = output[i];
+}
+"""
+DENSE = """
+ROUTINE void dense(const int8_t *x, int8_t *y, int inputs, int outputs, const int8_t *w,
+                   const int32_t *bias, const int32_t *multiplier, const int32_t *shift) {
+    FOR(o, outputs) {
+        int32_t sum = 0;
+        FOR(i, inputs) sum += (x[i] + 128) * w[o * inputs + i];
+        sum = rescale(sum + bias[o], multiplier[o], shift[o]) - 128;
+        y[o] = sum < -128 ? -128 : sum > 127 ? 127 : sum;
+    }
+}
+"""
+SINGLE = """
+static int32_t rescale(int32_t x, int32_t m, int shift) {
+    return ((int64_t)x * m + (1LL << (30 + shift))) >> (31 + shift);
+}
+"""
+DOUBLE = """
+static int32_t rescale(int32_t x, int32_t m, int shift) {
+    int64_t product = (int64_t)x * m;
+    int32_t high = (product + (product >= 0 ? 1 << 30 : 1 - (1 << 30))) / (1LL << 31);
+    high = x == m && x == INT32_MIN ? INT32_MAX : high;
+    int32_t mask = (1LL << shift) - 1;
+    return (high >> shift) + ((high & mask) > (mask >> 1) + (high < 0));
+}
+"""
+VECTOR = """
+#include <arm_neon.h>
+static int32_t rescale(int32_t x, int32_t m, int shift) {
+    int64_t half = 1ULL << ((30 + shift) & 63);
+    return vshld_s64((int64_t)x * m + half, -31 - shift);
+}
+"""
+
+
+def array(kind, name, values):
+    return f"const {kind} {name}[] = {initialiser(np.ravel(values))};\n"
+
+
+def network(widths, rescale, odd=()):
+    """`odd` gives the multiplier and the shift of the first layer's channels from the third on."""
+    random = np.random.default_rng(3)
+    text, calls = HEAD + rescale + DENSE, ""
+    names = ["x", *(f"h{i}" for i in range(len(widths) - 2)), "y"]
+    for i, (inputs, outputs) in enumerate(zip(widths, widths[1:], strict=False)):
+        scales = np.c_[random.integers(1 << 30, 1 << 31, outputs), np.full(outputs, 7)]
+        for channel, scale in enumerate(() if i else odd, 2):
+            scales[channel] = scale
+        text += array("int8_t", f"w{i}", random.integers(-100, 128, (outputs, inputs)))
+        text += array("int32_t", f"b{i}", random.integers(-3000, 3000, outputs))
+        text += array("int32_t", f"m{i}", scales[:, 0]) + array("int32_t", f"s{i}", scales[:, 1])
+        text += f"int8_t h{i}[{outputs}];\n"
+        calls += f"dense({names[i]}, {names[i + 1]}, {inputs}, {outputs}, w{i}, b{i}, m{i}, s{i});"
+    text += f"int8_t input[{widths[0]}], output[{widths[-1]}];\n"
+    return text + f"ROUTINE void infer(const int8_t *x, int8_t *y) {{ {calls} }}" + MAIN
+
+
+@pytest.fixture
+def weighted_shapes(compile_c, dnd_emu, tmp_path):
+    """The shapes that the dense layers and convolutions give."""
+
+    def run(source, **target):
+        binary = compile_c(source, **target)
+        entry = ["--entry", hex(binary.symbols["infer"])]
+        dnd_emu("run", binary.path, *entry, "-o", "m.h5", "--report", "r.json")
+        layers = json.loads((tmp_path / "r.json").read_text())["layers"]
+        return [x["shape"] for x in layers if x["name"].startswith(("dense", "conv"))]
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("rescale", "shifts", "target"),
+    [
+        (SINGLE, [31, 32], {"isa": "x86-64"}),
+        (SINGLE, [31, 32], {"cpu": "m4"}),
+        (DOUBLE, [30, 31], {"cpu": "m4"}),
+        (DOUBLE, [30, 31], {"cpu": "m0"}),
+        (DOUBLE, [30, 31], {"isa": "x86-64"}),
+        (VECTOR, [33, 35], {"isa": "aarch64"}),
+    ],
+    ids=["single-x64", "single-m4", "double-m4", "double-m0", "double-x64", "vector"],
+)
+def test_filters_with_constant_results_stay(weighted_shapes, rescale, shifts, target):
+    odd = [(0, 0), *((1_900_000_001, shift) for shift in shifts)]
+    assert weighted_shapes(network([12, 16, 4], rescale, odd), **target) == [[16], [4]]
+
+
+@pytest.mark.parametrize(
+    ("rescale", "target"),
+    [
+        (DOUBLE, {"cpu": "m0", "optimisation": "-O0"}),
+        (DOUBLE, {"cpu": "m4"}),
+        (SINGLE, {"isa": "x86-64"}),
+    ],
+    ids=["m0", "m4", "x64"],
+)
+def test_network_of_one_value_keeps_its_layers(weighted_shapes, rescale, target):
+    assert weighted_shapes(network([1, 16, 16, 1], rescale), **target) == [[16], [16], [1]]
