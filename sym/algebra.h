@@ -86,6 +86,8 @@ bool product_is_mean(const Graph *graph, const Node *product);
 // sym/extremum.c
 bool extremum_join(Graph *graph, Operation operation, Value a, Value b, Value *result);
 bool extremum_from_select(Graph *graph, Value mask, Value a, Value b, unsigned size, Value *result);
+// Whether a value is `member`, or visibly the `op` of that and others.
+bool extremum_includes(Graph *graph, Value extremum, unsigned op, Value member);
 // sym/function.c: an operation whose operands are all functions of one value.
 bool function_apply(Graph *graph, Operation operation, const Value operands[3], Value *result);
 NodeId function_applied(Graph *graph, NodeId function, NodeId base);

@@ -15,14 +15,38 @@ static Value tail_of(Graph *graph, Tag tag, unsigned length) {
                              constant_value(1));
     if (!first || is_mask(graph, value))
         return value;
-    if (length < 4)
+    // Bytes beyond an input's element are only its extension.
+    const Node *node = &graph->nodes[value.node];
+    if (length < 4 && node->kind == NODE_INPUT && first < element_info(node->op)->bytes)
         value_imply_type(graph, value, length == 1 ? ELEMENT_I8 : ELEMENT_I16);
     return value_integer(graph, OP_SAR, value, constant_value(8 * first));
 }
 
+// Without a widening multiplication, a product's halves are computed apart and put side by side.
+// The low half is the same whether or not its factor was extended. No node if they are not such.
+static Value join_product(Graph *graph, Cells cells, unsigned half) {
+    NodeId low = graph_resolve(graph, tags_whole(cells.tags, half));
+    NodeId high = graph_resolve(graph, tags_whole(cells.tags + half, half));
+    Node product = graph->nodes[low];
+    if (!low || product.kind != NODE_PRODUCT || (product.flags & NODE_FLOAT) ||
+        graph->nodes[high].kind != NODE_UNARY)
+        return NO_VALUE;
+    Value whole = symbolic_value(low), shift = constant_value(8 * half);
+    if (values_equal(graph, value_integer(graph, OP_SAR, whole, shift), symbolic_value(high)))
+        return whole;
+    Value factor = value_signed(graph, node_value(graph, product.base), half);
+    Value weight = {0, product.weight_place, (uint64_t)(int32_t)product.weight};
+    whole = value_integer(graph, OP_MUL, factor, weight);
+    bool joins = !product.bias && values_equal(graph, value_integer(graph, OP_SAR, whole, shift),
+                                               symbolic_value(high));
+    return joins ? whole : NO_VALUE;
+}
+
 static Value read_pieces(Graph *graph, Cells cells, unsigned size) {
     uint64_t constant = 0;
-    Value value = constant_value(0);
+    Value value = size == 4 ? join_product(graph, cells, 2) : NO_VALUE;
+    if (value.node)
+        return value;
     if (size > 1 && tag_node(cells.tags[0]) != tag_node(cells.tags[1]) &&
         graph->nodes[tag_node(cells.tags[1])].kind == NODE_INPUT && tag_node(cells.tags[1]) &&
         (size == 2 || !tags_are_symbolic(cells.tags + 2, size - 2)))

@@ -127,6 +127,22 @@ static bool covered_by(const Graph *graph, const Members *subset, const Members 
     return true;
 }
 
+bool extremum_includes(Graph *graph, Value extremum, unsigned op, Value member) {
+    Peeled top;
+    if (values_equal(graph, extremum, member))
+        return true;
+    if (value_peel(graph, extremum, &top))
+        return top.operation.op == op && (values_equal(graph, top.operands[0], member) ||
+                                          values_equal(graph, top.operands[1], member));
+    const Node *node = &graph->nodes[extremum.node];
+    for (ListId list = node->kind == NODE_EXTREMUM && node->op == op ? node->sources : 0; list;
+         list = list_before(&graph->sources, 4, list))
+        if (values_equal(graph, symbolic_value((NodeId)list_last(&graph->sources, 4, list)),
+                         member))
+            return true;
+    return false;
+}
+
 // Jump threading gives `p > q ? max(p, r) : max(q, r)`: each side lacks only what lost.
 static bool is_threaded(Graph *graph, unsigned op, const Value compared[2], const Value chosen[2]) {
     Members sets[4];

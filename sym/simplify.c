@@ -279,6 +279,18 @@ static bool extends_sign(Graph *graph, Value low, Value high, Value *result) {
     return values_equal(graph, *result, sign.operands[0]);
 }
 
+// IEEE's maximum clears its sign where an operand's is clear, and its minimum sets it where one is
+// set. That only orders the two zeros.
+static bool orders_zeros(Graph *graph, unsigned op, Value extremum, Value sign) {
+    Peeled inner;
+    if (op == OP_XOR || !value_is_float(graph, extremum) ||
+        !peel_as(graph, sign, op == OP_AND ? OP_OR : OP_AND, &inner))
+        return false;
+    Range bits = signed_range(graph->nodes[extremum.node].size);
+    return is_constant(inner.operands[1], op == OP_AND ? bits.high : bits.low) &&
+           extremum_includes(graph, extremum, op == OP_AND ? OP_FMAX : OP_FMIN, inner.operands[0]);
+}
+
 static bool simplify_logic(Graph *graph, unsigned op, Value a, Value b, Value *result) {
     if (!a.node)
         return gives(value_integer(graph, op, b, a), result);
@@ -298,6 +310,10 @@ static bool simplify_logic(Graph *graph, unsigned op, Value a, Value b, Value *r
     if (b.node && (combine_comparisons(graph, op, a, b, result) ||
                    (op != OP_AND && combine_masked_halves(graph, a, b, result))))
         return true;
+    if (orders_zeros(graph, op, a, b))
+        return gives(a, result);
+    if (orders_zeros(graph, op, b, a))
+        return gives(b, result);
     if (op == OP_OR && b.node && extends_sign(graph, a, b, result))
         return true;
     if (op == OP_AND && !b.node && pick_flag(graph, a, b, result))

@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pytest
 
+from tests.programs import in_onnx
 from tools.netgen.ctext import initialiser
 
 HEAD = """
@@ -118,3 +119,82 @@ def test_filters_with_constant_results_stay(weighted_shapes, rescale, shifts, ta
 )
 def test_network_of_one_value_keeps_its_layers(weighted_shapes, rescale, target):
     assert weighted_shapes(network([1, 16, 16, 1], rescale), **target) == [[16], [16], [1]]
+
+
+HALVES = """
+#include <emmintrin.h>
+int16_t input[12], hidden[12], output[8];
+ROUTINE void halve(const int16_t *x, int16_t *y) { FOR(i, 12) y[i] = x[i] * 3 >> 2; }
+ROUTINE void infer(const int16_t *x, int16_t *y) {
+    %s
+    __m128i first = _mm_setzero_si128(), second = first;
+    FOR(i, 12) {
+        __m128i v = _mm_set1_epi16(x[i]), k = _mm_loadu_si128((const __m128i *)(w + 8 * i));
+        __m128i low = _mm_mullo_epi16(v, k), high = _mm_mulhi_epi16(v, k);
+        first = _mm_add_epi32(first, _mm_unpacklo_epi16(low, high));
+        second = _mm_add_epi32(second, _mm_unpackhi_epi16(low, high));
+    }
+    _mm_storeu_si128((__m128i *)y,
+                     _mm_packs_epi32(_mm_srai_epi32(first, 11), _mm_srai_epi32(second, 11)));
+}
+"""
+
+
+@pytest.mark.parametrize("before", ["", "halve(x, hidden); x = hidden;"], ids=["input", "hidden"])
+def test_product_in_two_halves(weighted_shapes, before):
+    kernel = array("int16_t", "w", np.random.default_rng(4).integers(-300, 300, 96))
+    assert weighted_shapes(HEAD + kernel + HALVES % before + MAIN, isa="x86-64") == [[8]]
+
+
+WRAPPING = """
+int16_t input[24], output[4];
+ROUTINE void infer(const int16_t *x, int16_t *y) {
+    int16_t h[8];
+    FOR(o, 8) {
+        int32_t s = o * 1000;
+        FOR(i, 24) s += w[o * 24 + i] * x[i];
+        s >>= %(shift)d;
+        h[o] = s < 0 ? 0 : s;
+    }
+    FOR(o, 4) {
+        int32_t s = 0;
+        FOR(i, 8) s += w[192 + o * 8 + i] * h[i];
+        y[o] = (s >> %(shift)d) + o;
+    }
+}
+"""
+
+
+@pytest.mark.parametrize("shift", [7, 10])
+def test_export_wraps_as_the_binary_does(compile_c, dnd_emu, tmp_path, shift):
+    random = np.random.default_rng(5)
+    kernel = array("int16_t", "w", random.integers(-900, 900, 224))
+    binary = compile_c(HEAD + kernel + WRAPPING % {"shift": shift} + MAIN)
+    arguments = [binary.path, "--entry", hex(binary.symbols["infer"])]
+    arguments += ["--input", "arg0:48:i16", "--output", "arg1:8:i16"]
+    dnd_emu("run", *arguments, "-o", "m.onnx")
+    samples = random.integers(-32768, 32768, (16, 24)).astype("i2")
+    np.save(tmp_path / "x.npy", samples)
+    dnd_emu("invoke", *arguments, "--in", "x.npy", "--out", "y.npy")
+    results = [in_onnx(tmp_path / "m.onnx", x.astype("f4"))[0] for x in samples]
+    np.testing.assert_array_equal(results, np.load(tmp_path / "y.npy"))
+
+
+WIDENED = """
+#include <emmintrin.h>
+int8_t input[4], output[4];
+ROUTINE void infer(const int8_t *x, int8_t *y) {
+    __m128i v = _mm_cvtsi32_si128(*(const int *)x);
+    v = _mm_unpacklo_epi8(v, v);
+    v = _mm_srai_epi32(_mm_unpacklo_epi16(v, v), 24);
+    FOR(o, 4) {
+        __v4si p = (__v4si)_mm_madd_epi16(v, _mm_loadu_si128((const __m128i *)(w + 4 * o)));
+        y[o] = (p[0] + p[1] + p[2] + p[3]) >> 9;
+    }
+}
+"""
+
+
+def test_bytes_that_are_widened_to_words_stay_bytes(weighted_shapes):
+    kernel = array("int32_t", "w", np.random.default_rng(6).integers(1, 127, 16))
+    assert weighted_shapes(HEAD + kernel + WIDENED + MAIN, isa="x86-64") == [[4]]

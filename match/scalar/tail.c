@@ -12,6 +12,9 @@ enum {
     EITHER_SIDE = SIDE_SET | SIDE_CLEAR,
 };
 
+// FLT_MAX, to however few digits a code generator prints it.
+#define LARGEST_FLOAT 3.4e38F
+
 static void set_inputs(Ending *ending, size_t run) {
     const double *inputs = ending->inputs.items + run * ending->input_count;
     for (size_t i = 0; i < ending->input_count; i++) {
@@ -117,11 +120,11 @@ static bool is_suspicious(const Tape *tape, uint32_t at) {
         return is_direct;
     if (!slot_is_constant(other))
         return false;
-    if (slot_is_equality(test))
-        return comparison_is_pointed(tape, at) &&
-               (is_direct || (other->constant && other->constant != UINT64_MAX));
     const Slot *tested = &tape->slots.items[test->operands[0]];
     double bound = slot_number(tested, other->constant);
+    if (slot_is_equality(test))
+        return fabs(bound) < LARGEST_FLOAT && comparison_is_pointed(tape, at) &&
+               (is_direct || (other->constant && other->constant != UINT64_MAX));
     double lowest = tested->float_size ? -1e4 : (double)tape->graph->ranges[tested->node].low;
     return is_direct && bound != 0 && bound != -1 && bound > lowest;
 }

@@ -84,6 +84,9 @@ Held form_program(FormBuilder *b, Held source);
 // Adds nothing to `x` but the gradient that the program has before it rounds.
 int form_lend_gradient(FormBuilder *b, int x, Held source);
 
+// wraps.c: false, with nothing added, unless the program is a shift whose result can wrap around.
+bool form_wrapping_shift(FormBuilder *b, Held source, Held *result);
+
 // stairs.c: a program from the staircase of each of its variants. Of an activation's two, only one
 // is to have its gradient.
 Held form_stairs(FormBuilder *b, Held source, const Variants *variants, const Staircase *staircases,

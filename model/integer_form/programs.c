@@ -302,6 +302,9 @@ Held form_program(FormBuilder *b, Held source) {
         return to_floats(b, source);
     if (usage->is_final_odds)
         return final_odds(b, source);
+    Held wrapped;
+    if (form_wrapping_shift(b, source, &wrapped))
+        return wrapped;
     if (is_whole_line(b, source))
         return whole_line(b, source);
     double inputs = form_reads_integers(b) ? interval_span(source.range) : INFINITY, levels = 0;

@@ -25,7 +25,8 @@ typedef struct {
     VEC(Condition) conditions;
     Map members;             // pairs of a family and a leaf
     Map covered, instances;  // by family: its leaves, and its conditions
-    Map graded_code;         // instructions that end an integer function of many values
+    Map graded_kernels;      // that make an integer function of many values
+    Map graded_rows;         // that such a function is applied to
     uint32_t *visited, walk; // by node
     size_t visits;
     U32Vec stack;
@@ -211,12 +212,15 @@ static bool is_of_zero_filter(const Graph *graph, NodeId id) {
            graph->ranges[root].low == graph->ranges[root].high;
 }
 
-// So is a channel whose scale leaves it few values, where the same code gives the others many.
+// So is a hidden channel whose scale leaves it few values, while its kernel gives others many. The
+// matcher examines it with those.
 static bool is_flat_channel(const Survey *survey, const Condition *condition) {
     const Node *node = &survey->graph->nodes[condition->node];
-    return node->kind == NODE_UNARY && condition->leaves == 1 && !survey->self->odd &&
+    return node->kind == NODE_UNARY && condition->leaves == 1 &&
            survey->graph->nodes[condition->leaf].kind != NODE_INPUT &&
-           map_find(&survey->graded_code, node->pc);
+           survey->self->usage.levels[condition->node] > 1 &&
+           map_find(&survey->graded_kernels, node->kernel) &&
+           !map_find(&survey->graded_rows, graph_root(survey->graph, condition->node));
 }
 
 static Standing judge(const Survey *survey, const Condition *condition, bool *is_whole) {
@@ -336,8 +340,28 @@ static void find_usual_values(Case *self, const bool *must_be_rare) {
         self->seed = fired[seed] < fired[self->seed] ? seed : self->seed;
 }
 
+// Only the rows that conditions test are listed, since a large network has millions.
+static void find_graded(Survey *survey) {
+    Case *self = survey->self;
+    const Graph *graph = survey->graph;
+    Map tested = {0};
+    VEC_EACH (condition, survey->conditions)
+        map_slot(self->arena, &tested, graph_root(graph, condition->node));
+    VEC_EACH (id, self->usage.live) {
+        const Node *node = &graph->nodes[*id];
+        if (node->kind != NODE_UNARY || (node->flags & NODE_FLOAT) ||
+            test_of(&self->tests, node->function).is_stepwise)
+            continue;
+        map_slot(self->arena, &survey->graded_kernels, node->kernel);
+        if (map_find(&tested, graph_root(graph, *id)))
+            map_slot(self->arena, &survey->graded_rows, graph_root(graph, *id));
+    }
+}
+
 static void find_suspects(Survey *survey) {
     Case *self = survey->self;
+    if (!self->keeps_extremes && !self->odd)
+        find_graded(survey);
     survey->visited = NEW_ARRAY(self->arena, uint32_t, survey->graph->capacity);
     VEC_EACH (condition, survey->conditions)
         if (survey->visits < MAX_VISITS)
@@ -393,11 +417,8 @@ void case_open(Case *self) {
         return;
     VEC_EACH (id, self->usage.live) {
         Condition condition;
-        const Node *node = &graph->nodes[*id];
         if (read_condition(&survey, *id, &condition))
             VEC_PUSH(self->arena, survey.conditions, condition);
-        else if (node->kind == NODE_UNARY && !(node->flags & NODE_FLOAT) && !self->keeps_extremes)
-            map_slot(self->arena, &survey.graded_code, node->pc);
     }
     if (survey.conditions.count)
         find_suspects(&survey);
