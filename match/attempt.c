@@ -71,9 +71,7 @@ static Status match_graph(Matcher *matcher, const Matcher *earlier) {
         TRY(status);
     }
     matcher->scratch = matcher->arena;
-    if (!matcher->wants_restart)
-        match_outputs(matcher);
-    return STATUS_OK;
+    return matcher->wants_restart ? STATUS_OK : match_outputs(matcher);
 }
 
 static InputShape *first_shapes(Arena *arena, const RecoveryRequest *request, const Ports *inputs) {

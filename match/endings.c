@@ -103,7 +103,14 @@ static int add_output(Matcher *matcher, const Port *port) {
     return layer;
 }
 
-void match_outputs(Matcher *matcher) {
-    VEC_EACH (port, matcher->execution->outputs)
+Status match_outputs(Matcher *matcher) {
+    VEC_EACH (port, matcher->execution->outputs) {
+        for (const Value *value = port->values; value < port->values + port->count; value++)
+            if (value->node && !home_of(matcher, value->node).tensor)
+                return job_fail_at(matcher->job, STATUS_FAILED,
+                                   node_address(matcher->graph, value->node),
+                                   "no layer gives this value of the output");
         VEC_PUSH(matcher->model->arena, matcher->model->outputs, add_output(matcher, port));
+    }
+    return STATUS_OK;
 }

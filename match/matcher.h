@@ -144,7 +144,7 @@ void match_affine(Matcher *matcher, NodeId seed);     // elementwise.c
 Status match_operands(Matcher *matcher, NodeId seed); // operands.c
 // endings.c: a final softmax or argmax, in whatever arithmetic.
 bool match_ending(Matcher *matcher);
-void match_outputs(Matcher *matcher);
+Status match_outputs(Matcher *matcher);
 
 static inline const Node *node_at(const Matcher *matcher, NodeId id) {
     return &matcher->graph->nodes[id];

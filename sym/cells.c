@@ -260,17 +260,29 @@ void cells_logic(Graph *graph, ScalarOp op, Cells result, Cells a, Cells b, size
     }
 }
 
+// Where the last of several packed values begins. Two bytes of an input may yet prove to be one.
+static unsigned last_packed(const Graph *graph, Cells cells, unsigned count) {
+    if (count == 2 && graph->open_types && graph->sources.chunks == 1)
+        return 0;
+    unsigned start = count - 1;
+    while (start && tag_follows(cells.tags[start - 1], cells.tags[start]))
+        start--;
+    return start;
+}
+
 void cells_shift(Graph *graph, ScalarOp op, Cells result, Cells a, unsigned size, unsigned bytes) {
     unsigned kept = size - bytes;
     if (op == OP_SAR) {
         NodeId whole = tags_whole(a.tags, size);
+        unsigned moved = whole ? 0 : last_packed(graph, cells_at(a, bytes), kept);
         Value value;
         if (whole && graph->nodes[whole].kind != NODE_INPUT)
             value = value_scalar(graph, op, size, size, cells_read(graph, a, size),
                                  constant_value(8 * bytes), NO_VALUE);
-        else if ((value = cells_read(graph, cells_at(a, bytes), kept)).node)
-            value = value_signed(graph, value, kept);
-        cells_write(result, size, value);
+        else if ((value = cells_read(graph, cells_at(a, bytes + moved), kept - moved)).node)
+            value = value_signed(graph, value, kept - moved);
+        cells_copy(result, cells_at(a, bytes), moved);
+        cells_write(cells_at(result, moved), size - moved, value);
         return;
     }
     bool left = op == OP_SHL;

@@ -66,8 +66,12 @@ static void summarise(Lineage *self, const CallFrame *call, unsigned size) {
     if (call->record && x != 0 && result == bits_from_real(x / y, size))
         call->record->divides = true;
     bool multiplies = !are_zeros && result == bits_from_real(x * y, size);
-    if (!multiplies && result != bits_from_real(x + y, size) &&
-        result != bits_from_real(x - y, size))
+    // Any function may give zero beside a stale zero, so one miss counts for good.
+    uint64_t *misses = map_slot(self->course.arena, &self->course.misses,
+                                hash_mix(call->facts.function, size) >> 1);
+    *misses |= !multiplies && result != bits_from_real(x + y, size) &&
+               result != bits_from_real(x - y, size);
+    if (*misses)
         return;
     Site site = {.pc = call->facts.return_address - 1, .key = call->facts.return_address};
     Label label = label_combine(self, &site, multiplies ? VERTEX_PRODUCT : VERTEX_JOIN, a, b);

@@ -60,7 +60,8 @@ ALWAYS_INLINE bool multiplies(unsigned code) {
 ALWAYS_INLINE Label lane_label(Lineage *self, Site *site, const IrOp *op, unsigned lane,
                                unsigned size, unsigned from) {
     unsigned width = op->code == OP_SELECT ? size : from;
-    Label a = operand_label(self, site, op->a, op->mode & IR_BROADCAST_A ? 0 : lane * width, width);
+    unsigned kept = op->code == OP_ZEXT ? MIN(size, width) : width;
+    Label a = operand_label(self, site, op->a, op->mode & IR_BROADCAST_A ? 0 : lane * width, kept);
     Label b = operand_label(self, site, op->b, op->mode & IR_BROADCAST_B ? 0 : lane * width, width);
     Label c = operand_label(self, site, op->c, op->mode & IR_BROADCAST_C ? 0 : lane * from, from);
     if (!(a | b | c) || (op->a == op->b && (op->code == OP_XOR || op->code == OP_SUB)))

@@ -65,6 +65,7 @@ static void note_next_call(Lineage *self, Machine *first) {
         self->arguments[reg / WORD_BYTES].is_changed =
             memcmp(machine_cpu(first)->file + reg, self->copy.file + reg, WORD_BYTES) != 0;
     self->course.graph.is_called_again = true;
+    self->course.fresh_time = 0;
     lineage_enter_phase(self, PHASE_LATER);
 }
 

@@ -66,6 +66,7 @@ typedef struct {
     Arena *arena;
     Phase phase;
     Map vertices, results, arcs, contexts, visits, pages;
+    Map misses; // functions that are no soft-float product or sum
     LineagePage *recent_pages[PAGE_SLOTS];
 
     Code *code;

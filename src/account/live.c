@@ -1,5 +1,6 @@
 #include "src/account/live.h"
 
+#include "base/map.h"
 #include "emu/register_ports.h"
 
 enum { STRUCT_BYTES = 256, POINTER_DEPTH = 3 };
@@ -110,13 +111,29 @@ static ByteSource merged(ByteSource a, ByteSource b) {
     return a == FROM_NOWHERE ? b : b == FROM_NOWHERE ? a : MAX(a, b);
 }
 
+// The stores of start-up that wrote anything but zeros to live bytes. Their zeros are values too.
+static Map find_setters(const Live *live, U64Vec pages) {
+    Map setters = {0};
+    uint32_t last = 0;
+    VEC_EACH (page, pages)
+        for (uint64_t at = *page; at < *page + GUEST_PAGE_BYTES; at++) {
+            ByteHistory byte = lineage_byte(live->lineage, at);
+            if (byte.reader && (byte.flags & BYTE_SET) && byte.filler != last)
+                map_slot(live->web->arena, &setters, last = byte.filler);
+        }
+    return setters;
+}
+
 static void find_ranges(Live *live, U64Vec pages, ByteSource *provenances) {
     enum { KEPT = BYTE_WRITTEN | BYTE_REWRITTEN };
+    Map setters = find_setters(live, pages);
     VEC_EACH (page, pages)
         for (uint64_t at = *page; at < *page + GUEST_PAGE_BYTES; at++) {
             ByteHistory byte = lineage_byte(live->lineage, at);
             if (!byte.reader)
                 continue;
+            if ((byte.flags & BYTE_CLEARED) && byte.filler && map_find(&setters, byte.filler))
+                byte.flags |= BYTE_SET;
             ByteSource *known = &provenances[byte.reader];
             if (*known == FROM_NOWHERE || (byte.flags & (BYTE_SET | BYTE_CHANGED)))
                 *known = merged(*known, provenance_of(live, at, byte.flags));

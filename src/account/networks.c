@@ -27,13 +27,50 @@ static uint32_t *link_contractions(const Web *web) {
     return leaders;
 }
 
-static void enclose(const Web *web, Network *network) {
-    network->invocation = web->vertices[network->products.items[0]].invocation;
+static const Invocation *task_of(const Invocation *call) {
+    while (call->caller)
+        call = call->caller;
+    return call;
+}
+
+// A call also holds what another core or task does while it waits.
+static bool holds_vertex(const Invocation *call, const Vertex *vertex) {
+    return invocation_holds(call, vertex->invocation) ||
+           (task_of(call) != task_of(vertex->invocation) && call->start <= vertex->time &&
+            (call->end ? vertex->time <= call->end : call->caller != NULL));
+}
+
+// The innermost call of a task that holds the network's first product, and all of the task's own.
+static const Invocation *enclosing_call(const Web *web, const Network *network,
+                                        const Invocation *call) {
+    const Invocation *task = task_of(call);
     VEC_EACH (product, network->products) {
         const Vertex *vertex = &web->vertices[*product];
-        while ((is_fresh(vertex) || vertex->phase == PHASE_CALLER) && network->invocation &&
-               !invocation_holds(network->invocation, vertex->invocation))
-            network->invocation = network->invocation->caller;
+        bool counts = product == network->products.items ||
+                      (task_of(vertex->invocation) == task &&
+                       (is_fresh(vertex) || vertex->phase == PHASE_CALLER));
+        while (counts && call && !holds_vertex(call, vertex))
+            call = call->caller;
+    }
+    return call;
+}
+
+static void enclose(const Web *web, Network *network) {
+    const Invocation *task = NULL;
+    size_t most = 0;
+    VEC_EACH (first, network->products) {
+        const Invocation *call = web->vertices[*first].invocation;
+        if (task == task_of(call))
+            continue;
+        task = task_of(call);
+        call = enclosing_call(web, network, call);
+        size_t held = 0;
+        VEC_EACH (product, network->products)
+            held += call && holds_vertex(call, &web->vertices[*product]);
+        if (held > most) {
+            most = held;
+            network->invocation = call;
+        }
     }
 }
 

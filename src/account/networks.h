@@ -14,7 +14,7 @@ static inline void widen(CodeRange *range, uint64_t pc) {
 
 typedef struct {
     U32Vec products;              // in the order of their first runs
-    const Invocation *invocation; // the innermost call around them all; NULL if they span tasks
+    const Invocation *invocation; // the innermost call around them all, or NULL
     uint64_t multiplies;
     unsigned depth; // 1, or 2 if a contraction follows another
 } Network;

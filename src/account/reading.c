@@ -104,6 +104,7 @@ static bool may_be_input(const Reader *self, const LiveRange *range) {
 }
 
 // A zero point or a gain is a scalar that is combined with an array on its way to a product.
+// A peeled element of that array is none.
 static bool accompanies_array(const Reader *self, uint32_t scalar) {
     const Web *web = self->web;
     bool *joined = web_marks(web), found = false;
@@ -116,7 +117,9 @@ static bool accompanies_array(const Reader *self, uint32_t scalar) {
                 web_spread(web, joined, arc->from, UPSTREAM, makes_factor, &reached);
     }
     VEC_EACH (vertex, reached)
-        found |= web->vertices[*vertex].kind == VERTEX_LIVE && !is_scalar(&web->vertices[*vertex]);
+        found |= web->vertices[*vertex].kind == VERTEX_LIVE &&
+                 !is_scalar(&web->vertices[*vertex]) &&
+                 !(self->is_taken[scalar] && self->is_taken[*vertex]);
     arena_release(web->arena, joined);
     arena_release(web->arena, reached.items);
     return found;
@@ -153,9 +156,12 @@ static bool continues(const Reader *self, const LiveRange *seed, const LiveRange
     if (!gap && next->provenance == FROM_START_UP && self->live->is_factor[next->reader] &&
         (self->web->vertices[next->reader].pc == own->pc || has_own_weights(self, next->reader)))
         return true;
+    // A blank neighbour that is neither filled nor used as the input is, is another variable.
+    bool is_alike = !((next->flags ^ input->flags) & BYTE_REWRITTEN) ||
+                    self->live->is_factor[next->reader] == self->live->is_factor[input->reader];
     if (seed->provenance == FROM_NOWHERE || seed->provenance == FROM_OUTSIDE)
         return next->provenance == FROM_NOWHERE
-                   ? !gap || is_within || next->flags == input->flags
+                   ? (!gap && is_alike) || is_within || next->flags == input->flags
                    : !gap && (next->flags & input->flags & BYTE_REWRITTEN);
     return is_within ||
            ((next->provenance == seed->provenance || next->provenance == FROM_NOWHERE) &&
@@ -462,7 +468,7 @@ static Seeds try_seeds(const Reader *self, Seeds seeds) {
             grow(&seed->reader, seed->range);
         bool is_companion =
             is_scalar(&self->web->vertices[seed->range->reader]) &&
-            (accompanies_array(self, seed->range->reader) ||
+            (accompanies_array(&seed->reader, seed->range->reader) ||
              (seed->range->provenance == FROM_FILE && is_lone_scalar(&seed->reader, seed->range)));
         seed->work = is_companion ? 0 : 1 + explained_work(&seed->reader);
         VEC_PUSH(self->web->arena, tried, *seed);
@@ -566,7 +572,7 @@ Readings readings_find(const Live *live) {
     bool is_sure = self.has_input;
     take_blank(&self, order);
     Seeds seeds = find_seeds(&self, order);
-    if (!self.has_input || (!is_sure && !spares_an_input(&self) && leaves_layer_out(&self)))
+    if (!self.has_input || (!is_sure && leaves_layer_out(&self)))
         return structural_readings(&self, seeds);
     take_handed(&self, seeds);
     Readings readings = {0};

@@ -178,8 +178,11 @@ static bool is_summed(const Web *web, const Arc *arc) {
     const Vertex *from = &web->vertices[arc->from], *to = &web->vertices[arc->to];
     bool leaves_helper =
         (from->traits & TRAIT_SUM) && !from->invocation->reads_memory && !from->accumulates;
+    // What was stored before a kernel's caller began, as a scale is, is a parameter and no term.
+    const Invocation *caller = to->invocation->caller;
+    bool is_prepared = to->invocation->reads_memory && caller && from->time < caller->start;
     return arc->kind == ARC_VALUE && to->kind != VERTEX_PRODUCT && (from->traits & TRAIT_PRODUCT) &&
-           !leaves_helper && (from->traits & TRAIT_LEVEL) == (to->traits & TRAIT_LEVEL);
+           !leaves_helper && !is_prepared && (from->traits & TRAIT_LEVEL) == (to->traits & TRAIT_LEVEL);
 }
 
 static bool is_value(const Web *web, const Arc *arc) {

@@ -1,6 +1,7 @@
 #include "src/search/search.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 
 enum { MAX_WIDENINGS = 4, MAX_UNRUN_CANDIDATES = 8, MAX_UNRUN_FIRMWARE_CANDIDATES = 3 };
 
@@ -16,6 +17,7 @@ typedef struct {
     Session *session;
     const Image *image;
     const Survey *survey;
+    Failure *nearest; // of the likeliest routine that is not shown to be a network, if any
 } Search;
 
 static const char *address_text(Arena *arena, uint64_t address) {
@@ -171,6 +173,20 @@ static bool is_found(const Contender *self) {
                                      : self->subject->recovery.found_trigger;
 }
 
+static bool lacks_parameters(const Contender *self) {
+    const Subject *subject = self->subject;
+    return subject->account && subject->reading &&
+           account_check_parameters(subject->account, subject->reading) != STATUS_OK;
+}
+
+static void note_near_miss(const Search *search, const Subject *subject, const Failure *failure) {
+    if (*search->nearest->message)
+        return;
+    *search->nearest = *failure;
+    snprintf(search->nearest->message, sizeof failure->message, "; in the routine at %.20s, %.300s",
+             subject->entry, failure->message);
+}
+
 static Contender *search_sighted(const Search *search, const Sighting **taken) {
     Contender *first = NULL;
     const ScanCandidate *candidate = search->survey->scan.candidates.items;
@@ -178,7 +194,11 @@ static Contender *search_sighted(const Search *search, const Sighting **taken) {
         if (!network->extents.count)
             continue;
         Contender *next = settle_first(search, network->extents, candidate++->evidence, 0);
-        if (!is_found(next) && (!network->is_deep || next->status == STATUS_OK || first)) {
+        // A layer whose weights are absent does not show as one.
+        bool is_deep = network->is_deep || lacks_parameters(next);
+        if (!is_found(next) && (!is_deep || next->status == STATUS_OK || first)) {
+            if (next->status != STATUS_OK)
+                note_near_miss(search, next->subject, &next->subject->failure);
             keep(NULL, next);
             continue;
         }
@@ -200,20 +220,9 @@ static uint64_t weighted_work(const Contender *self) {
                                                                     : 0;
 }
 
-// Its failure, if it lacks only parameters to be a network.
-static const char *missing_parameters(const Search *search, const Contender *self) {
-    const Subject *subject = self->subject;
-    if (self->status != STATUS_OK || !subject->account || !subject->reading ||
-        account_check_parameters(subject->account, subject->reading) == STATUS_OK)
-        return NULL;
-    const Failure *failure = &search->session->job.failure;
-    return arena_printf(search->arena, "in the routine at %s, %.120s; %s", subject->entry,
-                        failure->message, failure->hint);
-}
-
 // Where the program runs no network, the routines that its code suggests are called. The one with
 // the most weighted work holds the others.
-static Contender *search_unrun(const Search *search, const char **hint) {
+static Contender *search_unrun(const Search *search) {
     const Survey *survey = search->survey;
     size_t most = search->image->kind == IMAGE_FIRMWARE ? MAX_UNRUN_FIRMWARE_CANDIDATES
                                                         : MAX_UNRUN_CANDIDATES;
@@ -226,8 +235,8 @@ static Contender *search_unrun(const Search *search, const char **hint) {
         const ScanCandidate *candidate = &survey->scan.candidates.items[i];
         Contender *next = open_contender(search, (Extent){candidate->entry, NO_ADDRESS},
                                          (Buffers){0}, candidate->evidence);
-        if (!*hint && !weighted_work(next))
-            *hint = missing_parameters(search, next);
+        if (!weighted_work(next) && lacks_parameters(next))
+            note_near_miss(search, next->subject, &search->session->job.failure);
         if (weighted_work(next) <= (best ? weighted_work(best) : 0)) {
             keep(NULL, next);
             continue;
@@ -261,7 +270,7 @@ static void list_networks(const Search *search, const Sighting *taken) {
                 network == taken ? "this one" : "not exported");
 }
 
-static Status report_none(const Search *search, const char *hint) {
+static Status report_none(const Search *search) {
     Job *job = &search->session->job;
     const Survey *survey = search->survey;
     TRY(job_poll(job, -1));
@@ -271,26 +280,26 @@ static Status report_none(const Search *search, const char *hint) {
                         "the program runs a network, but no one routine holds all its layers");
             return job_hint(job, "give --entry and --until around them");
         }
-    job_fail(job, STATUS_FAILED, "no network was found in %s%s%s", search->image->path,
+    const Failure *nearest = search->nearest;
+    job_fail(job, STATUS_FAILED, "no network was found in %s%s%s%s", search->image->path,
              survey->obstacle ? ", whose run ends early: " : "",
-             survey->obstacle ? survey->obstacle : "");
+             survey->obstacle ? survey->obstacle : "", nearest->message);
     return job_hint(job, "%s",
                     survey->obstacle && *survey->advice ? survey->advice
-                    : hint                              ? hint
+                    : *nearest->hint                    ? nearest->hint
                                                         : "if there is one, name it with --entry");
 }
 
 Status search_routine(Arena *arena, Session *session, const Image *image, const Survey *survey,
                       Subject **subject) {
-    Search search = {arena, session, image, survey};
+    Search search = {arena, session, image, survey, &(Failure){0}};
     const Sighting *taken = NULL;
-    const char *hint = NULL;
     Contender *found = search_sighted(&search, &taken);
     if (!found)
-        found = search_unrun(&search, &hint);
+        found = search_unrun(&search);
     session_enter(session, "scan");
     if (!found)
-        return report_none(&search, hint);
+        return report_none(&search);
     list_networks(&search, taken);
     const Subject *chosen = *subject = found->subject;
     uint64_t entry;
