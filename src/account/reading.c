@@ -103,11 +103,12 @@ static bool may_be_input(const Reader *self, const LiveRange *range) {
            !self->is_weight[range->reader] && !is_border(self, range);
 }
 
-// A zero point or a gain is a scalar that is combined with an array on its way to a product.
-// A peeled element of that array is none.
-static bool accompanies_array(const Reader *self, uint32_t scalar) {
+// A zero point or a gain is a scalar that is combined with an array on its way to a product. Gives
+// the length of the longest such array, other than one that the scalar was peeled from.
+static uint64_t accompanied_length(const Reader *self, uint32_t scalar) {
     const Web *web = self->web;
-    bool *joined = web_marks(web), found = false;
+    bool *joined = web_marks(web);
+    uint64_t length = 0;
     U32Vec reached = {0};
     web_spread(web, joined, scalar, DOWNSTREAM, makes_factor, &reached);
     for (size_t i = 0, count = reached.count; i < count; i++) {
@@ -116,13 +117,16 @@ static bool accompanies_array(const Reader *self, uint32_t scalar) {
             if (makes_factor(web, arc))
                 web_spread(web, joined, arc->from, UPSTREAM, makes_factor, &reached);
     }
-    VEC_EACH (vertex, reached)
-        found |= web->vertices[*vertex].kind == VERTEX_LIVE &&
-                 !is_scalar(&web->vertices[*vertex]) &&
-                 !(self->is_taken[scalar] && self->is_taken[*vertex]);
+    VEC_EACH (vertex, reached) {
+        const Vertex *array = &web->vertices[*vertex];
+        unsigned size = array->type ? element_info(array->type)->bytes : 1;
+        if (array->kind == VERTEX_LIVE && !is_scalar(array) &&
+            !(self->is_taken[scalar] && self->is_taken[*vertex]))
+            length = MAX(length, (array->end - array->low) / size);
+    }
     arena_release(web->arena, joined);
     arena_release(web->arena, reached.items);
-    return found;
+    return length;
 }
 
 // Whether it meets a factor that no input does, and that is not itself computed from one.
@@ -138,7 +142,7 @@ static bool has_own_weights(const Reader *self, uint32_t reader) {
                      !(web->vertices[arc->other].traits & (TRAIT_LEVEL | TRAIT_SUM));
     arena_release(web->arena, joined);
     arena_release(web->arena, reached.items);
-    return found && !(is_scalar(&web->vertices[reader]) && accompanies_array(self, reader));
+    return found && !(is_scalar(&web->vertices[reader]) && accompanied_length(self, reader));
 }
 
 // Peeling and unrolling scatter the reads of one array over many instructions.
@@ -452,6 +456,13 @@ static bool is_lone_scalar(const Reader *self, const LiveRange *seed) {
     return bytes <= seed->bytes;
 }
 
+static uint64_t input_pieces(const Reader *self) {
+    uint64_t count = 0;
+    VEC_EACH (range, self->live->ranges)
+        count += is_input(self, range);
+    return count;
+}
+
 // Each seed that no earlier one has grown over is tried as an input.
 static Seeds try_seeds(const Reader *self, Seeds seeds) {
     Seeds tried = {0};
@@ -468,7 +479,7 @@ static Seeds try_seeds(const Reader *self, Seeds seeds) {
             grow(&seed->reader, seed->range);
         bool is_companion =
             is_scalar(&self->web->vertices[seed->range->reader]) &&
-            (accompanies_array(&seed->reader, seed->range->reader) ||
+            (accompanied_length(&seed->reader, seed->range->reader) > input_pieces(&seed->reader) ||
              (seed->range->provenance == FROM_FILE && is_lone_scalar(&seed->reader, seed->range)));
         seed->work = is_companion ? 0 : 1 + explained_work(&seed->reader);
         VEC_PUSH(self->web->arena, tried, *seed);

@@ -146,6 +146,20 @@ static bool fills_argument(const Chooser *self, Stretch block) {
            (!is_read || latest - earliest <= 1 || 4 * counts[false] >= counts[true]);
 }
 
+// Of several inputs, one that comes back changed in an array of its own size is explicit state.
+static bool renews_input(const Chooser *self, Stretch block) {
+    const Ports *inputs = &self->executor->execution->inputs;
+    VEC_EACH (input, *inputs) {
+        if (inputs->count < 2 || input->buffer.bytes != buffer_of(block).bytes ||
+            input->buffer.address == block.first->address)
+            continue;
+        Ancestry own = ancestry_create(self->executor);
+        if (ancestry_add(&own, block.first->node) && ancestry_has(&own, input->values[0].node))
+            return true;
+    }
+    return false;
+}
+
 static void choose_pointed_to(Chooser *self) {
     VEC_EACH (each, self->list) {
         if (!is_free(self, each) || !is_pointed_to(self, each->address))
@@ -159,6 +173,8 @@ static void choose_pointed_to(Chooser *self) {
         if (is_in_argument(self, each->address)) {
             if (fills_argument(self, block))
                 choose(self, block);
+        } else if (renews_input(self, block)) {
+            choose(self, block);
         } else if (model < block.end) {
             Stretch tensor = whole_tensor(self, (Stretch){model, model + 1}, model);
             if (tensor.first == each &&
