@@ -23,7 +23,6 @@ static ScalarOp measure(const Graph *graph, NodeId function, unsigned size) {
     uint64_t *values = NEW_ARRAY(arena, uint64_t, tape.slots.count), previous = 0;
     int64_t excess = 0, half = signed_range(size).high; // of the signed reading's movement
     Range seen = {INT64_MAX, INT64_MIN};
-    bool signed_falls = false, unsigned_falls = false;
     for (int point = 0; point <= POINTS; point++) {
         int64_t value =
             (int64_t)tape_call(&tape, values, argument_at(graph, tape.slots.items, point));
@@ -32,14 +31,9 @@ static ScalarOp measure(const Graph *graph, NodeId function, unsigned size) {
         if (point)
             excess += llabs(sign_extend(bits, size) - sign_extend(previous, size)) -
                       llabs((int64_t)(bits - previous));
-        signed_falls |= point && sign_extend(bits, size) < sign_extend(previous, size);
-        unsigned_falls |= point && bits < previous;
         previous = bits;
     }
     arena_free(arena);
-    // Flipping the top bit changes the signedness, whatever it makes of the bits above.
-    if (signed_falls != unsigned_falls)
-        return signed_falls ? OP_ZEXT : OP_SEXT;
     bool overflows = (uint64_t)seen.high - (uint64_t)seen.low > size_mask(size);
     return overflows || llabs(excess) < half / 2 ? OP_OR : excess > 0 ? OP_ZEXT : OP_SEXT;
 }

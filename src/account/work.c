@@ -182,7 +182,8 @@ static bool is_summed(const Web *web, const Arc *arc) {
     const Invocation *caller = to->invocation->caller;
     bool is_prepared = to->invocation->reads_memory && caller && from->time < caller->start;
     return arc->kind == ARC_VALUE && to->kind != VERTEX_PRODUCT && (from->traits & TRAIT_PRODUCT) &&
-           !leaves_helper && !is_prepared && (from->traits & TRAIT_LEVEL) == (to->traits & TRAIT_LEVEL);
+           !leaves_helper && !is_prepared &&
+           (from->traits & TRAIT_LEVEL) == (to->traits & TRAIT_LEVEL);
 }
 
 static bool is_value(const Web *web, const Arc *arc) {
