@@ -2,6 +2,8 @@
 
 import json
 
+from itertools import pairwise
+
 import numpy as np
 import pytest
 
@@ -64,7 +66,7 @@ def network(widths, rescale, odd=()):
     random = np.random.default_rng(3)
     text, calls = HEAD + rescale + DENSE, ""
     names = ["x", *(f"h{i}" for i in range(len(widths) - 2)), "y"]
-    for i, (inputs, outputs) in enumerate(zip(widths, widths[1:], strict=False)):
+    for i, (inputs, outputs) in enumerate(pairwise(widths)):
         scales = np.c_[random.integers(1 << 30, 1 << 31, outputs), np.full(outputs, 7)]
         for channel, scale in enumerate(() if i else odd, 2):
             scales[channel] = scale

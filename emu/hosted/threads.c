@@ -82,10 +82,8 @@ static Status update_atomically(Service *service) {
 }
 
 #define ORDERINGS(name) name "_relax " name "_acq " name "_rel " name "_acq_rel " name "_sync "
-#define ATOMIC(name)                                                                               \
-    ORDERINGS("__aarch64_" name "1")                                                               \
-    ORDERINGS("__aarch64_" name "2") ORDERINGS("__aarch64_" name "4")                              \
-        ORDERINGS("__aarch64_" name "8")
+#define SIZES(name) ORDERINGS(name "1") ORDERINGS(name "2") ORDERINGS(name "4") ORDERINGS(name "8")
+#define ATOMIC(name) SIZES("__aarch64_" name)
 
 const ServiceRow THREAD_SERVICES[] = {
     {"pthread_create", create_thread, 0},

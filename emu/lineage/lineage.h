@@ -147,17 +147,17 @@ typedef bool LineageVerdict(void *user, bool is_final);
 Lineage *lineage_create(Arena *arena, const Isa *isa);
 // From now on it follows whatever the machine runs, or with NULL nothing. It must be taken off a
 // machine before either is freed.
-void lineage_attach(Lineage *lineage, Machine *machine);
-void lineage_set_goal(Lineage *lineage, LineageVerdict *is_enough, void *user);
-bool lineage_meets_goal(Lineage *lineage, bool is_final);
+void lineage_attach(Lineage *self, Machine *machine);
+void lineage_set_goal(Lineage *self, LineageVerdict *is_enough, void *user);
+bool lineage_meets_goal(Lineage *self, bool is_final);
 // Follows the routine of a snapshot that the attached machine became, and then its caller.
-Status lineage_follow_routine(Lineage *lineage, const Snapshot *snapshot, uint64_t instructions);
+Status lineage_follow_routine(Lineage *self, const Snapshot *snapshot, uint64_t instructions);
 
-const Dependences *lineage_graph(const Lineage *lineage);
+const Dependences *lineage_graph(const Lineage *self);
 // The addresses of the pages that the routine touched, in order.
-U64Vec lineage_pages(Arena *arena, const Lineage *lineage);
-ByteHistory lineage_byte(const Lineage *lineage, uint64_t address);
-WordHistory lineage_argument(const Lineage *lineage, IrReg reg);
-WordHistory lineage_result(const Lineage *lineage, IrReg reg);
+U64Vec lineage_pages(Arena *arena, const Lineage *self);
+ByteHistory lineage_byte(const Lineage *self, uint64_t address);
+WordHistory lineage_argument(const Lineage *self, IrReg reg);
+WordHistory lineage_result(const Lineage *self, IrReg reg);
 
 #endif

@@ -29,13 +29,12 @@ static inline bool account_is_part(const Account *account) {
 }
 
 // Fails if a parameter is in no given file, and names the option that would supply it.
-Status account_check_parameters(const Account *account, const Reading *reading);
+Status account_check_parameters(const Account *self, const Reading *reading);
 // Fails if the model shows that the reading has the input and the parameters the wrong way round,
 // or if weighted work is left out of it.
-Status account_check_model(const Account *account, const Reading *reading,
-                           const Recovery *recovery);
+Status account_check_model(const Account *self, const Reading *reading, const Recovery *recovery);
 // What the routine leaves for its next call, beside the model's ports.
-Memory account_memory(const Account *account, const Recovery *recovery);
+Memory account_memory(const Account *self, const Recovery *recovery);
 
 // entries.c
 typedef struct {
@@ -46,9 +45,9 @@ typedef struct {
 typedef VEC(Entry) Entries;
 
 // The live bytes and then the lasting ones, with neighbours of one role joined.
-Entries account_entries(Arena *arena, const Account *account, const Reading *reading,
+Entries account_entries(Arena *arena, const Account *self, const Reading *reading,
                         const Recovery *recovery);
 // The routine's weighted work that reaches no output. Empty if there is none.
-CodeRange account_dead_work(const Account *account, const Recovery *recovery);
+CodeRange account_dead_work(const Account *self, const Recovery *recovery);
 
 #endif

@@ -102,10 +102,11 @@ static int by_size(const void *left, const void *right) {
 static Networks merge_by_call(const Web *web, Networks chains) {
     Networks merged = {0};
     VEC_EACH (chain, chains) {
-        Network *same = merged.items, *end = same + merged.count;
-        while (same < end && (same->invocation != chain->invocation || chain->depth > 1))
-            same++;
-        if (same == end) {
+        Network *same = NULL;
+        VEC_EACH (known, merged)
+            if (!same && known->invocation == chain->invocation && chain->depth <= 1)
+                same = known;
+        if (!same) {
             VEC_PUSH(web->arena, merged, *chain);
             continue;
         }
