@@ -104,7 +104,7 @@ typedef struct {
     uint8_t *values;  // and how many different values it has read
     bool meets_array; // the other factor, of the arc that is being followed, is loaded
     uint32_t *visited, visits;
-    bool *is_pooled;
+    bool *is_pooled; // by vertex: a load that counts in a pool, or a product of one
     const bool *indexes; // by vertex: it reaches an address
     Map pools;           // by calling context, how many single parameters its products have
 } Classifier;
@@ -116,9 +116,12 @@ static bool may_be_parameter(const Vertex *vertex) {
 // Code without loops has a load for each parameter, so those of one function are counted together.
 static void pool(Classifier *self, uint32_t product, uint32_t index) {
     const Vertex *load = &self->web->vertices[index], *user = &self->web->vertices[product];
-    if (self->is_pooled[index] || !((load->is_placed && self->meets_array) || load->count) ||
+    if (!((load->is_placed && self->meets_array) || load->count) ||
         (!element_is_float(user->type) &&
          ((load->width > 2 && !load->type) || (self->indexes[product] && !load->count))))
+        return;
+    self->is_pooled[product] = true;
+    if (self->is_pooled[index])
         return;
     self->is_pooled[index] = true;
     *map_slot(self->web->arena, &self->pools, user->invocation->context) += self->values[index];
@@ -343,6 +346,7 @@ void work_classify(Web *web) {
         if (map_get(&runs, vertex->invocation->context, 0) < LEAST_VALUES)
             continue;
         bool is_unrolled = kinds[i] == TABLE_SMALL &&
+                           (element_is_float(vertex->type) || self.is_pooled[i]) &&
                            map_get(&self.pools, vertex->invocation->context, 0) >= LEAST_VALUES;
         web->work[i] = (kinds[i] & TABLE_NOISE) || is_unrolled ? WORK_LEARNED
                        : kinds[i] & TABLE_FORMULA              ? WORK_SIGNAL
