@@ -72,8 +72,9 @@ def compiled(compile_c, source, target):
 def test_network_is_recovered(dnd_emu, compile_c, network, target, tmp_path):
     kind, body, expected = NETWORKS[network]
     loading = compiled(compile_c, program(kind, body), target)
-    printed = dnd_emu("run", *loading, "-o", "m.onnx").stdout
-    assert printed.count("dense_") == 2
+    result = dnd_emu("run", *loading, "-o", "m.onnx")
+    assert result.stdout.count("dense_") == 2
+    assert "front end" not in result.stderr
     np.testing.assert_allclose(in_onnx(tmp_path / "m.onnx", X)[0], expected, rtol=1e-4, atol=1e-6)
 
 

@@ -83,11 +83,14 @@ static void summarise(Lineage *self, const CallFrame *call, unsigned size) {
 }
 
 // A call that gave its argument as a double was given a float.
-static void summarise_widening(Lineage *self, const CallFrame *call) {
+static bool summarise_widening(Lineage *self, const CallFrame *call) {
     double x = real_from_bits(call->arguments[0], sizeof(float));
     uint64_t result = load_bits(self->cpu->file + self->isa->results[0], sizeof(double));
-    if (call->labels[0] && x != 0 && is_ordinary(x) && result == bits_from_real(x, sizeof(double)))
-        vertex_of(self, call->labels[0])->type = ELEMENT_F32;
+    if (!call->labels[0] || x == 0 || !is_ordinary(x) ||
+        result != bits_from_real(x, sizeof(double)))
+        return false;
+    vertex_of(self, call->labels[0])->type = ELEMENT_F32;
+    return true;
 }
 
 // A processor with no divider makes a quotient by branches alone.
@@ -114,10 +117,9 @@ static void end_frame(Lineage *self) {
     }
     stack->depth--;
     calls_set_scope(self);
-    if (self->isa->pointer_bytes != 4)
+    if (self->isa->pointer_bytes != 4 || summarise_widening(self, call))
         return;
     summarise_division(self, call);
-    summarise_widening(self, call);
     summarise(self, call, sizeof(float));
     summarise(self, call, sizeof(double));
 }
