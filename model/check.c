@@ -358,6 +358,7 @@ static const char *rule_softmax(Subject *s) {
     REQUIRE(program->formulas.count == 1 &&
                 program->formulas.items->steps.count >= (size_t)shape_last(s->source),
             "its formula does not fit");
+    REQUIRE(s->layer->beta >= 0 && s->layer->beta <= MAX_SOFTMAX_DEPTH, "its window is too wide");
     return rule_program(s);
 }
 

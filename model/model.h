@@ -38,6 +38,8 @@ typedef enum {
     LAYER_PRELU,          // params[0], the slopes, broadcasts from the last axis
     // This and the next four work along the last axis. With an alpha, it stands for a softmax in
     // integers that is at most alpha steps from it, and which its program's one formula computes.
+    // Integers that are beta or more below the largest are then dropped, or with counts_padding
+    // count as if they were just that far below.
     LAYER_SOFTMAX,
     LAYER_LOG_SOFTMAX,
     LAYER_LAYER_NORM,    // (x - mean) / sqrt(variance + epsilon), then optional scale and shift [C]
@@ -110,6 +112,8 @@ typedef enum {
 typedef struct {
     int size[2], stride[2], dilation[2], pad_before[2], pad_after[2];
 } Window;
+
+enum { MAX_SOFTMAX_DEPTH = UINT16_MAX };
 
 #define NO_ORIGIN UINT32_MAX
 
@@ -223,7 +227,8 @@ static inline bool layer_is_integer_softmax(const Layer *layer) {
 // Makes a softmax a true one. Other layers stay as they are.
 static inline void layer_drop_integer_softmax(Layer *layer) {
     if (layer_is_integer_softmax(layer)) {
-        layer->alpha = 0;
+        layer->alpha = layer->beta = 0;
+        layer->counts_padding = false;
         layer->program = (Program){0};
     }
 }

@@ -3,7 +3,9 @@
 import numpy as np
 import pytest
 
+from tests.programs import in_onnx
 from tools.netgen.ctext import initialiser
+from tools.netgen.judge import in_keras
 
 RANDOM = np.random.default_rng(2)
 WEIGHTS = RANDOM.integers(-127, 128, (12, 24))
@@ -50,6 +52,8 @@ BASE_2 = """
         int share = z[i] > base ? unit >> (13 + base - z[i]) : 0;
         y[i] = share > 127 ? 127 : share;
     }"""
+# The same, but that the small terms all count as 2^-7 in the sum.
+BASE_2_CLAMPED = BASE_2.replace("if (z[i] > base) sum += 1 << (z[i] - base)", "sum += 1 << (z[i] > base ? z[i] - base : 0)")
 WITH_POWER = """
     float e[12], sum = 0;
     FOR(i, 12) sum += e[i] = power((z[i] - top) * 0.25f);
@@ -79,10 +83,16 @@ def outputs(dnd_emu, tmp_path):
     return run
 
 
-def test_integer_softmax_is_exact_in_eval(program, dnd_emu, outputs):
-    arguments = program(BASE_2)
-    assert "from a true one" in dnd_emu("run", *arguments, "-o", "m.h5").stdout
-    np.testing.assert_array_equal(outputs("eval", "m.h5"), outputs("invoke", *arguments))
+@pytest.mark.parametrize("ending", [BASE_2, BASE_2_CLAMPED], ids=["dropped", "clamped"])
+def test_softmax_with_a_window(program, dnd_emu, outputs, tmp_path, ending):
+    arguments = program(ending)
+    assert "with a window of 7" in dnd_emu("run", *arguments, "-o", "m.h5").stdout
+    wanted = outputs("invoke", *arguments)
+    np.testing.assert_array_equal(outputs("eval", "m.h5"), wanted)
+    assert np.abs(in_keras(tmp_path / "m.h5", SAMPLES)[1] - wanted).max() <= 1
+    dnd_emu("run", *arguments, "-o", "m.onnx")
+    in_file = [in_onnx(tmp_path / "m.onnx", sample)[0] for sample in SAMPLES.astype("f4")]
+    assert np.abs(np.reshape(in_file, wanted.shape) - wanted).max() <= 1
 
 
 def test_logits_need_no_understood_ending(program, dnd_emu, outputs):

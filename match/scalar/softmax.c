@@ -4,7 +4,7 @@
 
 enum { RUNS = 2048, FITTED_VALUES = 4096, COARSE_VALUES = 512, MAX_LEVELS = 1 << 17 };
 // Integers up to this come back from the floats that a softmax layer takes.
-enum { LARGEST_KEPT_INPUT = 1 << 21, MAX_KEPT_SLOTS = 1 << 17 };
+enum { LARGEST_KEPT_INPUT = 1 << 21, MAX_KEPT_SLOTS = 1 << 17, MAX_WINDOW = 255 };
 
 #define FLOAT_TOLERANCE 1e-5
 // How far, as a share of the gain, integer arithmetic that is kept may be from a true softmax.
@@ -18,7 +18,10 @@ typedef struct {
     double lowest, highest;     // levels
     double *shares;
     bool is_kept; // the model gets the exact arithmetic too
-    double worst; // error, in steps
+    double worst; // error before rounding, in steps
+    // Inputs this far below the largest are dropped, or count as just that far. 0 for neither.
+    int window;
+    bool counts_deep;
 } Fit;
 
 static size_t whole_rows(const Fit *fit, size_t wanted) {
@@ -31,6 +34,12 @@ static double level_at(const Fit *fit, size_t index) {
     return fit->step != 0 ? round((y - fit->zero) / fit->step) : y;
 }
 
+static double weight_at(const Fit *fit, double depth) {
+    if (!fit->window || depth < fit->window)
+        return exp(-fit->scale * depth);
+    return fit->counts_deep ? exp(-fit->scale * fit->window) : 0;
+}
+
 static void compute_shares(Fit *fit, size_t count) {
     size_t length = fit->ending->row_length;
     for (size_t first = 0; first < count; first += length) {
@@ -39,7 +48,7 @@ static void compute_shares(Fit *fit, size_t count) {
         for (size_t i = 0; i < length; i++)
             top = MAX(top, x[i]);
         for (size_t i = 0; i < length; i++)
-            sum += shares[i] = exp(fit->scale * (x[i] - top));
+            sum += shares[i] = weight_at(fit, top - x[i]);
         for (size_t i = 0; i < length; i++)
             shares[i] = fit->is_log ? fit->scale * (x[i] - top) - log(sum) : shares[i] / sum;
     }
@@ -111,7 +120,7 @@ static bool agrees(Fit *fit) {
         if (!(error <=
               (fit->step != 0 ? allowed_steps(fit) : FLOAT_TOLERANCE * (fit->gain + fabs(y)))))
             return false;
-        fit->worst = fmax(fit->worst, error);
+        fit->worst = fmax(fit->worst, fabs(y - level));
     }
     return true;
 }
@@ -161,6 +170,40 @@ static void snap(Fit *fit, size_t count) {
         fit->offset = round(fit->offset) + 0.0;
     if (fabs(fit->scale - 1) < (fit->step != 0 ? 2e-3 : FLOAT_TOLERANCE))
         fit->scale = 1;
+}
+
+// The offset under which the largest error is least.
+static void centre(Fit *fit) {
+    size_t count = fit->ending->results.count;
+    double least = INFINITY, most = -INFINITY;
+    compute_shares(fit, count);
+    for (size_t i = 0; i < count; i++) {
+        double rest = level_at(fit, i) - fit->gain * fit->shares[i];
+        least = fmin(least, rest);
+        most = fmax(most, rest);
+    }
+    fit->offset = (least + most) / 2;
+}
+
+// Arithmetic with shifts for powers has room for only so many of them.
+static void find_window(Fit *fit) {
+    size_t count = whole_rows(fit, FITTED_VALUES);
+    bool is_narrow = fit->ending->highest - fit->ending->lowest <= MAX_SOFTMAX_DEPTH;
+    Fit best = *fit, trial = *fit;
+    double least = INFINITY;
+    for (int window = 1; window <= MAX_WINDOW && exp(fit->scale * window) < 0x1p32; window++)
+        for (int counts_deep = 0; counts_deep <= is_narrow; counts_deep++) {
+            trial.window = window;
+            trial.counts_deep = counts_deep;
+            trial.scale = fit->scale;
+            double error = refine_scale(&trial, 1.1, count, false);
+            best = error < least ? trial : best;
+            least = fmin(least, error);
+        }
+    snap(&best, count);
+    centre(&best);
+    if (agrees(&best) && best.worst < fit->worst)
+        *fit = best;
 }
 
 // The runs may not have reached the ends of the output's type.
@@ -243,10 +286,15 @@ static void keep_arithmetic(const Fit *fit, Model *model, Layer *softmax) {
     steps_compile_row(model->arena, &tape, levels, ending->output_count, &formula);
     VEC_PUSH(model->arena, softmax->program.formulas, formula);
     softmax->alpha = (float)fmax(2 * fit->worst, 1);
-    softmax->program.style =
-        fit->worst > 1
-            ? arena_printf(model->arena, "in integers, up to %g steps from a true one", fit->worst)
-            : "in integers";
+    softmax->beta = (float)fit->window;
+    softmax->counts_padding = fit->counts_deep;
+    const char *style = "in integers";
+    if (fit->window)
+        style = arena_printf(model->arena, "%s, with a window of %d", style, fit->window);
+    if (fit->worst > 1)
+        style = arena_printf(model->arena, "%s, up to %g steps from the export's", style,
+                             ceil(fit->worst));
+    softmax->program.style = style;
 }
 
 static int emit(const Fit *fit) {
@@ -304,6 +352,8 @@ bool softmax_lower(Ending *ending, int *result, bool *approximate) {
             continue;
         if (ending_hides_condition(ending, fit.step != 0 ? 1.5 * fit.step : FLOAT_TOLERANCE))
             return false;
+        if (fit.is_kept && fit.worst > 1)
+            find_window(&fit);
         widen_bounds(&fit);
         *result = emit(&fit);
         *approximate = fit.step != 0 && !fit.is_kept;

@@ -84,6 +84,9 @@ Held form_program(FormBuilder *b, Held source);
 // Adds nothing to `x` but the gradient that the program has before it rounds.
 int form_lend_gradient(FormBuilder *b, int x, Held source);
 
+// softmax.c: the logits on which a true softmax gives what the one being restated does.
+int form_windowed_logits(FormBuilder *b, int logits);
+
 // wraps.c: false, with nothing added, unless the program is a shift whose result can wrap around.
 bool form_wrapping_shift(FormBuilder *b, Held source, Held *result);
 
