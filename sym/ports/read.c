@@ -1,27 +1,7 @@
 // Reads the values and types of the outputs.
-#include "sym/algebra.h"
 #include "sym/executor.h"
 
 #include <inttypes.h>
-
-static bool is_unsigned_value(Graph *graph, NodeId id, unsigned width) {
-    Value value = symbolic_value(id);
-    Peeled flip;
-    // Flipping the top bit turns one signedness into the other.
-    if (value_peel(graph, value, &flip) && flip.operation.op == OP_XOR && !flip.operands[1].node &&
-        (flip.operands[1].bits & size_mask(width)) == UINT64_C(1) << (8 * width - 1))
-        return !is_unsigned_value(graph, flip.operands[0].node, width);
-    Range range = value_range(graph, value);
-    bool is_unsigned = range.high > signed_range(width).high &&
-                       range.high <= unsigned_range(width).high &&
-                       (range.low >= 0 || range.low < signed_range(width).low);
-    // Only a function of a layer's own values shows its sign by how it moves.
-    const Node *node = &graph->nodes[id];
-    if (node->kind == NODE_UNARY)
-        is_unsigned ^=
-            !function_suits(graph, node->function, is_unsigned ? OP_ZEXT : OP_SEXT, width);
-    return is_unsigned;
-}
 
 ElementType output_type(Graph *graph, NodeId id, unsigned width) {
     Value value = symbolic_value(id);
@@ -34,7 +14,14 @@ ElementType output_type(Graph *graph, NodeId id, unsigned width) {
         return ELEMENT_F32;
     if (width == 8 && is_float)
         return ELEMENT_F64;
-    bool is_unsigned = !is_float && width <= 2 && is_unsigned_value(graph, id, width);
+    Range range = value_range(graph, value);
+    bool is_unsigned = range.high > signed_range(width).high &&
+                       range.high <= unsigned_range(width).high &&
+                       (range.low >= 0 || range.low < signed_range(width).low);
+    // Only a function of a layer's own values shows its sign by how it moves.
+    if (node->kind == NODE_UNARY && !is_float && width <= 2)
+        is_unsigned ^=
+            !function_suits(graph, node->function, is_unsigned ? OP_ZEXT : OP_SEXT, width);
     switch (is_float ? 0 : width) {
     case 1: return is_unsigned ? ELEMENT_U8 : ELEMENT_I8;
     case 2: return is_unsigned ? ELEMENT_U16 : ELEMENT_I16;
