@@ -566,12 +566,21 @@ static void take_handed(Reader *self, Seeds seeds) {
             grow(self, seed->range);
 }
 
+static bool is_value(const Web *web, const Arc *arc) {
+    (void)web;
+    return arc->kind == ARC_VALUE;
+}
+
+// Whether a contraction that no input reaches adds to what one does, and not only to addresses.
 static bool leaves_layer_out(const Reader *self) {
     const Web *web = self->web;
+    bool *joins = arena_copy(web->arena, self->is_active, web->count, sizeof(bool));
+    web_close(web, joins, UPSTREAM, is_value);
     VEC_EACH (arc, web->graph->arcs)
-        if (web->work[arc->to] == WORK_LEARNED && self->live->is_weighted[arc->to] && arc->other &&
-            !self->is_active[arc->from] && !self->is_active[arc->other] &&
-            !self->is_weight[arc->from] && !self->is_weight[arc->other])
+        if (web->work[arc->to] == WORK_LEARNED && self->live->is_weighted[arc->to] &&
+            joins[arc->to] && arc->other && !self->is_active[arc->from] &&
+            !self->is_active[arc->other] && !self->is_weight[arc->from] &&
+            !self->is_weight[arc->other])
             return true;
     return false;
 }
