@@ -51,6 +51,7 @@ typedef struct {
     uint64_t code_tag;     // sets it
     unsigned vector_bytes; // of the widest register that passes an argument; 0 for none
     unsigned state_bytes;  // of the register file in use, from offset 0
+    IrReg core;            // a byte beyond those, which says which core runs; 0 if only one can
 
     // The calling convention. General registers are pointer_bytes wide.
     IrReg sp;

@@ -33,12 +33,23 @@ static void carry_registers(Executor *executor) {
     }
 }
 
+// A nest that the second core runs after the first is its share of the same call's work.
+static uint32_t working_call(Executor *executor, int nest) {
+    const Position *at = &executor->at;
+    uint32_t own = at->frames[at->depth].invocation;
+    if (nest == NEST_NONE || !executor->isa->core)
+        return own;
+    if (executor->file.bytes[executor->isa->core])
+        return (uint32_t)map_get(&executor->first_core_calls, at->pc, own);
+    return *map_slot(executor->arena, &executor->first_core_calls, at->pc) = own;
+}
+
 static void begin_kernel(Executor *executor, int nest) {
     Graph *graph = executor->graph;
     const Position *at = &executor->at;
-    uint32_t invocation = at->frames[at->depth].invocation;
+    uint32_t invocation = working_call(executor, nest);
     if (graph->kernels.count && executor->nest == NEST_NONE)
-        VEC_LAST(graph->kernels).last_invocation = invocation;
+        VEC_LAST(graph->kernels).last_invocation = at->frames[at->depth].invocation;
     executor->nest = nest;
     executor->nest_depth = at->depth;
     executor->straight_since = executor->instructions;

@@ -110,6 +110,36 @@ static void prepare(void) {{ launch(worker); }}
     pop();
 }}
 """
+FILTERS, HEAD = weights(5, 8, 4), weights(6, 6, 24)
+SHARES_FILTERS = f"""
+{c_array("filters", FILTERS)}{c_array("head", HEAD)}
+static float hidden[3][8];
+__attribute__((noipa)) static void convolve(int first, int end) {{
+    for (int at = 0; at < 3; at++)
+        for (int o = first; o < end; o++) {{
+            float sum = 0;
+            for (int i = 0; i < 4; i++)
+                sum = add(sum, multiply(input[4 * at + i], filters[o][i]));
+            hidden[at][o] = sum > 0 ? sum : 0;
+        }}
+}}
+static void task(void) {{
+    convolve(4, 8);
+    push(1);
+}}
+static void prepare(void) {{}}
+{ROUTINE} {{
+    launch(task);
+    convolve(0, 4);
+    while (pop() != 1) {{}}
+    for (int o = 0; o < 6; o++) {{
+        float sum = 0;
+        for (int i = 0; i < 24; i++)
+            sum = add(sum, multiply(hidden[i / 8][i % 8], head[o][i]));
+        y[o] = sum;
+    }}
+}}
+"""
 ON_SECOND_CORE = f"""
 {ROUTINE} {{ rows(x, y, 0, 6); }}
 static void application(void) {{
@@ -204,6 +234,7 @@ def decompile(dnd_emu, compile_c):
         options = ("--base", hex(FLASH), "--entry", hex(binary.symbols[entry]), "-o", "m.onnx")
         done = dnd_emu("run", binary.path, *options)
         assert "not reached" not in done.stderr
+        return done
 
     return run
 
@@ -217,6 +248,13 @@ def test_whole_layer_is_recovered(decompile, tmp_path, routine):
     decompile(routine)
     x = weights(2, 12)
     assert np.allclose(in_onnx(tmp_path / "m.onnx", x)[0], x @ KERNEL, atol=1e-5)
+
+
+def test_filters_that_two_cores_share_are_one_layer(decompile, tmp_path):
+    assert "concatenate" not in decompile(SHARES_FILTERS).stdout
+    x = weights(2, 12)
+    expected = HEAD @ np.maximum(x.reshape(3, 4) @ FILTERS.T, 0).ravel()
+    assert np.allclose(in_onnx(tmp_path / "m.onnx", x)[0], expected, atol=1e-5)
 
 
 def test_divider_keeps_the_dependence_on_the_input(decompile, tmp_path):

@@ -85,6 +85,7 @@ const Isa ISA_THUMB = {
     .code_mask = 0xfffffffe,
     .code_tag = 1,
     .state_bytes = THUMB_STATE_BYTES,
+    .core = THUMB_CORE,
     .sp = THUMB_SP,
     .link = THUMB_LR,
     .arguments = {THUMB_R(0), THUMB_R(1), THUMB_R(2), THUMB_R(3)},

@@ -20,6 +20,7 @@ enum {
     THUMB_DIVIDER_BYTES = 12,
     THUMB_VFP = 128,
     THUMB_STATE_BYTES = THUMB_VFP + 32 * 8,
+    THUMB_CORE = THUMB_STATE_BYTES, // the number of the one that runs
 };
 
 // No one processor model has everything. ISA_THUMB opens the first.

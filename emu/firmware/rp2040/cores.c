@@ -6,13 +6,12 @@ enum { WAIT_BYTES = 2, GENERAL_BYTES = THUMB_LR + 4, DIVIDER_BYTES = THUMB_DIVID
 
 // In the register file.
 enum {
-    OTHER_GENERAL = THUMB_STATE_BYTES,
+    OTHER_GENERAL = THUMB_CORE + 4,
     OTHER_FLAGS = OTHER_GENERAL + GENERAL_BYTES,
     OTHER_DIVIDER = OTHER_FLAGS + IR_FLAG_BYTES,
     OTHER_PC = OTHER_DIVIDER + DIVIDER_BYTES,
     RESUME_AT = OTHER_PC + 4, // of the core that is handing back
-    CORE_NUMBER = RESUME_AT + 4,
-    IS_BORROWING,
+    IS_BORROWING = RESUME_AT + 4,
     OTHER_RUNS,
 };
 
@@ -26,7 +25,7 @@ static const struct {
 };
 
 unsigned cores_current(const Cpu *cpu) {
-    return cpu->file[CORE_NUMBER];
+    return cpu->file[THUMB_CORE];
 }
 
 bool cores_other_runs(const Cpu *cpu) {
@@ -58,7 +57,7 @@ void cores_switch(Cpu *cpu) {
     uint64_t pc = load_bits(cpu->file + OTHER_PC, 4);
     store_bits(cpu->file + OTHER_PC, 4, cpu->pc);
     cpu->pc = pc;
-    cpu->file[CORE_NUMBER] ^= 1;
+    cpu->file[THUMB_CORE] ^= 1;
     cpu->file[IS_BORROWING] ^= 1;
 }
 
@@ -88,7 +87,7 @@ static IrReg lift_switch(IrBuilder *builder) {
     }
     ir_move(builder, 4, pc, OTHER_PC);
     ir_move(builder, 4, OTHER_PC, RESUME_AT);
-    ir_emit_imm(builder, OP_XOR, 1, 1, CORE_NUMBER, CORE_NUMBER, 1);
+    ir_emit_imm(builder, OP_XOR, 1, 1, THUMB_CORE, THUMB_CORE, 1);
     ir_emit_imm(builder, OP_XOR, 1, 1, IS_BORROWING, IS_BORROWING, 1);
     return pc;
 }
