@@ -201,9 +201,15 @@ static void find_window(Fit *fit) {
             least = fmin(least, error);
         }
     snap(&best, count);
-    centre(&best);
-    if (agrees(&best) && best.worst < fit->worst)
-        *fit = best;
+    trial = best;
+    trial.scale = M_LN2 * exp2(round(log2(best.scale / M_LN2)));
+    trial.gain = exp2(round(log2(best.gain)));
+    Fit *candidates[] = {&best, &trial};
+    for (size_t i = 0; i < COUNT_OF(candidates); i++) {
+        centre(candidates[i]);
+        if (agrees(candidates[i]) && candidates[i]->worst < fit->worst)
+            *fit = *candidates[i];
+    }
 }
 
 // The runs may not have reached the ends of the output's type.
