@@ -147,13 +147,15 @@ static void relabel(Lineage *self, Site *site, LineagePage *page, size_t offset,
     labels_fill(to, count, memo->result);
 }
 
-// A function of scalars reads its own frame too, but steps through no array there.
-static void count_read(Lineage *self, Site *site, CallFrame *call, uint64_t address) {
+// A function of scalars reads its own frame too, but steps through no array there. Nor does it
+// load vectors from elsewhere.
+static void count_read(Lineage *self, Site *site, CallFrame *call, uint64_t address, size_t bytes) {
     bool steps = site->counted_in == call->serial && site->address != address;
     site->counted_in = call->serial;
     if (!steps && address < call->facts.sp && is_own_frame(self, address))
         return;
-    call->facts.reads_memory = ++call->reads == SEVERAL_READS;
+    call->reads += bytes > sizeof(double) ? SEVERAL_READS : 1;
+    call->facts.reads_memory = call->reads >= SEVERAL_READS;
     if (call->record)
         call->record->reads_memory = call->facts.reads_memory;
 }
@@ -163,7 +165,7 @@ static void load_part(Lineage *self, Site *site, uint64_t address, Label *to, si
     size_t offset = address - page->address;
     CallFrame *call = innermost_call(self);
     if (UNLIKELY(!call->facts.reads_memory) && page->writable)
-        count_read(self, site, call, address);
+        count_read(self, site, call, address, count);
     if (self->course.phase == PHASE_ROUTINE) {
         load_in_routine(self, site, page, offset, to, count);
         return;
@@ -183,9 +185,13 @@ static void load_part(Lineage *self, Site *site, uint64_t address, Label *to, si
 
 void labels_load(Lineage *self, Site *site, uint64_t address, Label *to, size_t count, Label via) {
     size_t first = MIN(count, GUEST_PAGE_BYTES - address % GUEST_PAGE_BYTES);
+    uint64_t fresh_time = self->course.fresh_time;
     load_part(self, site, address, to, first);
     if (UNLIKELY(first < count))
         load_part(self, site, address + first, to + first, count - first);
+    // Other data picks other entries of a table, and those are no new parameters.
+    if (via & TRAIT_EXTERNAL)
+        self->course.fresh_time = fresh_time;
     site->address = address;
     uint64_t arc = (uint64_t)via << 32 | to[0];
     if (!via || (to[0] & TRAITS_COMPUTED) || site->address_arc == arc)
