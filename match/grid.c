@@ -71,13 +71,14 @@ bool grid_natural(Matcher *matcher, const U32Vec *tensors, Grid *grid) {
     return true;
 }
 
-Grid grid_upsampled(Matcher *matcher, const Grid *grid, int factor) {
-    Grid larger = {.rank = grid->rank, .channel_axis = grid->channel_axis};
-    larger.size[0] = grid->size[0] * (grid->rank == 3 ? factor : 1);
-    larger.size[1] = grid->size[1] * factor;
+bool grid_upsampled(Matcher *matcher, const Grid *grid, int factor, Grid *larger) {
+    *larger = (Grid){.rank = grid->rank, .channel_axis = grid->channel_axis};
+    larger->size[0] = grid->size[0] * (grid->rank == 3 ? factor : 1);
+    larger->size[1] = grid->size[1] * factor;
     VEC_EACH (part, grid->parts)
-        add_part(matcher, &larger, *part);
-    return larger;
+        if (!add_part(matcher, larger, *part))
+            return false;
+    return true;
 }
 
 static U32Vec divisors_of(Arena *arena, size_t number) {

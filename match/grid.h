@@ -29,7 +29,8 @@ typedef VEC(Grid) Grids;
 bool grid_natural(Matcher *matcher, const U32Vec *tensors, Grid *grid);
 // Every other image that the same elements can be, sequences first.
 Grids grid_alternatives(Matcher *matcher, const Grid *natural);
-Grid grid_upsampled(Matcher *matcher, const Grid *grid, int factor);
+// False if a part that was cropped does not fit it.
+bool grid_upsampled(Matcher *matcher, const Grid *grid, int factor, Grid *larger);
 // Tells the matcher what a grid that fits shows of an input's shape. True if it will start again.
 bool grid_teach_input(Matcher *matcher, const Grid *grid);
 // Whether a tensor's shape is no more than a guess, being an input's.

@@ -137,8 +137,9 @@ static Status best_conv(Matcher *matcher, const Rows *rows, const Grid *natural,
     bool may_upsample =
         !*best && !is_flat && !natural->is_upsampled && repeats_elements(matcher, rows);
     for (int factor = 2; may_upsample && !*best && factor <= MAX_UPSAMPLING; factor++) {
-        Grid larger = grid_upsampled(matcher, natural, factor);
-        *best = conv_plan(matcher, rows, &larger, false);
+        Grid larger;
+        if (grid_upsampled(matcher, natural, factor, &larger))
+            *best = conv_plan(matcher, rows, &larger, false);
     }
     if (is_tidy(*best) && (!grid_is_guessed(matcher, natural) || is_pointwise(*best)))
         return STATUS_OK;

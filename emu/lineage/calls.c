@@ -47,6 +47,13 @@ static bool is_ordinary(double x) {
     return x == 0 || (fabs(x) > 1e-12 && fabs(x) < 1e9);
 }
 
+// Any function may once give what an operation on stale registers does, so a miss counts for good.
+static bool always_fits(Lineage *self, const CallFrame *call, unsigned test, bool fits) {
+    uint64_t *misses = map_slot(self->course.arena, &self->course.misses,
+                                hash_mix(call->facts.function, test) >> 1);
+    return !(*misses |= !fits);
+}
+
 // Soft float multiplies or adds whatever its instructions do, and has short cuts for zero. So a
 // call that gave the product or the sum of its arguments is one operation.
 static void summarise(Lineage *self, const CallFrame *call, unsigned size) {
@@ -66,12 +73,9 @@ static void summarise(Lineage *self, const CallFrame *call, unsigned size) {
     if (call->record && x != 0 && result == bits_from_real(x / y, size))
         call->record->divides = true;
     bool multiplies = !are_zeros && result == bits_from_real(x * y, size);
-    // Any function may give zero beside a stale zero, so one miss counts for good.
-    uint64_t *misses = map_slot(self->course.arena, &self->course.misses,
-                                hash_mix(call->facts.function, size) >> 1);
-    *misses |= !multiplies && result != bits_from_real(x + y, size) &&
-               result != bits_from_real(x - y, size);
-    if (*misses)
+    if (!always_fits(self, call, size,
+                     multiplies || result == bits_from_real(x + y, size) ||
+                         result == bits_from_real(x - y, size)))
         return;
     Site site = {.pc = call->facts.return_address - 1, .key = call->facts.return_address};
     Label label = label_combine(self, &site, multiplies ? VERTEX_PRODUCT : VERTEX_JOIN, a, b);
@@ -99,7 +103,7 @@ static void summarise_division(Lineage *self, const CallFrame *call) {
     uint32_t a = call->arguments[0], b = call->arguments[1];
     uint64_t result = load_bits(self->cpu->file + reg, 4);
     if (call->reads || !call->labels[0] || !b ||
-        (result != a / b && result != scalar_apply(OP_DIVS, 4, 4, a, b, 0)))
+        !always_fits(self, call, 0, result == a / b || result == scalar_apply(OP_DIVS, 4, 4, a, b, 0)))
         return;
     Site site = {.pc = call->facts.return_address - 1, .key = ~call->facts.return_address};
     labels_fill(self->labels + reg, 4,

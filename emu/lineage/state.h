@@ -66,7 +66,7 @@ typedef struct {
     Arena *arena;
     Phase phase;
     Map vertices, results, arcs, contexts, visits, pages;
-    Map misses; // functions that are no soft-float product or sum
+    Map misses; // functions that are no soft-float product or sum, or no division
     LineagePage *recent_pages[PAGE_SLOTS];
 
     Code *code;
