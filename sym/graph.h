@@ -269,6 +269,12 @@ static inline uint64_t node_code(const Node *node) {
     return (uint64_t)node->kernel << 32 | node->pc;
 }
 
+// A weighted sum, which is an element of a layer.
+static inline bool is_layer_row(const Graph *graph, const Node *node) {
+    return node->kind == NODE_SUM && !(node->flags & NODE_PLAIN) &&
+           list_is_longer(&graph->sources, node->sources, 2);
+}
+
 // The value behind a node's scales, shifts and functions.
 static inline NodeId graph_root(const Graph *graph, NodeId id) {
     while (graph->nodes[id].kind == NODE_UNARY || graph->nodes[id].kind == NODE_PRODUCT)

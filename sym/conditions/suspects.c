@@ -162,9 +162,12 @@ typedef enum {
 
 static Standing judge_extreme(const Survey *survey, const Condition *condition, bool is_whole) {
     const Test *test = &condition->test;
-    if (!is_whole)
-        return condition->is_final && !test->tests_for_nan ? INNOCENT : SUSPECT;
     bool is_hidden = survey->graph->nodes[condition->leaf].kind != NODE_INPUT;
+    // Branches put several tensors at one depth, so an activation need not cover most of it.
+    bool is_activation = is_hidden && !test->is_stepwise && condition->leaves == 1 &&
+                         most_in_a_family(survey, &survey->instances, condition) > FEW_INSTANCES;
+    if (!is_whole && !is_activation)
+        return condition->is_final && !test->tests_for_nan ? INNOCENT : SUSPECT;
     if (!test->is_stepwise || condition->is_final || (test->tests_extreme && !test->tests_for_nan))
         return INNOCENT;
     return is_hidden && survey->self->usage.levels[condition->node] > 1 ? INNOCENT : GENERAL;

@@ -23,12 +23,6 @@ typedef struct {
 Effects effects_of(Arena *arena, const Execution *execution);
 Usage usage_find(Arena *arena, const Execution *execution, Effects effects);
 
-// A weighted sum, which is an element of a layer.
-static inline bool is_layer_row(const Graph *graph, const Node *node) {
-    return node->kind == NODE_SUM && !(node->flags & NODE_PLAIN) &&
-           list_is_longer(&graph->sources, node->sources, 2);
-}
-
 // Of a row or an input's element: how many its tensor has, at least.
 size_t usage_tensor_size(Usage *usage, NodeId element);
 // Whether it is a row of the last layer.

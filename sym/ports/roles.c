@@ -57,7 +57,7 @@ static bool is_element(const Chooser *self, const Leftover *each, unsigned width
 
 // One tensor is written by the same stores. In code without loops each has its own, and then its
 // elements are those that nothing reads; and those that a layer only passes on, which are written
-// among them and not before. Bare sums that an earlier kernel made are an earlier layer's.
+// among them and not before. Bare rows that an earlier kernel made are an earlier layer's.
 static bool is_of_tensor(const Chooser *self, Stretch tensor, const Leftover *model,
                          const Leftover *next) {
     if (!is_alike(model, next) || !is_element(self, next, model->width))
@@ -72,9 +72,10 @@ static bool is_of_tensor(const Chooser *self, Stretch tensor, const Leftover *mo
     }
     if (is_read && !next->is_taken)
         return false;
-    const Node *nodes = self->executor->graph->nodes, *like = &nodes[model->node];
-    if (nodes[next->node].kernel < like->kernel && next->time < began &&
-        nodes[next->node].kind == NODE_SUM && like->kind != NODE_SUM)
+    const Graph *graph = self->executor->graph;
+    const Node *own = &graph->nodes[next->node], *like = &graph->nodes[model->node];
+    if (own->kernel < like->kernel && next->time < began && is_layer_row(graph, own) &&
+        !is_layer_row(graph, like))
         return false;
     unsigned flags = lineage_byte(self->evidence->lineage, next->address).flags;
     return next->node && !(flags & BYTE_CONSUMED) && (!is_inner(next) || next->time > began);
