@@ -163,8 +163,8 @@ typedef enum {
 static Standing judge_extreme(const Survey *survey, const Condition *condition, bool is_whole) {
     const Test *test = &condition->test;
     bool is_hidden = survey->graph->nodes[condition->leaf].kind != NODE_INPUT;
-    // Branches put several tensors at one depth, so an activation need not cover most of it.
-    bool is_activation = is_hidden && !test->is_stepwise && condition->leaves == 1 &&
+    // An activation need not cover most of a depth: branches share one, and a border has short rows.
+    bool is_activation = (is_hidden || condition->leaves > 1) && !test->is_stepwise &&
                          most_in_a_family(survey, &survey->instances, condition) > FEW_INSTANCES;
     if (!is_whole && !is_activation)
         return condition->is_final && !test->tests_for_nan ? INNOCENT : SUSPECT;
