@@ -78,6 +78,7 @@ UNUSUAL = [
     ("x86-64", "float", 41003),  # an output's vectors and its remainder are computed in other ways
     ("thumb", "float", 41141),  # a clamp at the largest float is applied to the short rows of a border
     ("x86-64", "float", 40064),  # and to one part of a tensor by other code than to the rest
+    ("x86-64", "float", 42052),  # and to a corner's rows of one term
     ("thumb", "float", 19049),  # a pool's first window adds values that were scaled alike
     ("aarch64", "float", 18957),  # a blank input is copied by straight code, partly as integers
     ("aarch64", "float", 24021),  # a blank input's second channel is added to sums in memory

@@ -163,9 +163,12 @@ typedef enum {
 static Standing judge_extreme(const Survey *survey, const Condition *condition, bool is_whole) {
     const Test *test = &condition->test;
     bool is_hidden = survey->graph->nodes[condition->leaf].kind != NODE_INPUT;
-    // An activation need not cover most of a depth: branches share one, and a border has short rows.
-    bool is_activation = (is_hidden || condition->leaves > 1) && !test->is_stepwise &&
-                         most_in_a_family(survey, &survey->instances, condition) > FEW_INSTANCES;
+    // An activation need not cover most of a depth: branches share one, and the rows of a border
+    // may be as short as one element, for each filter.
+    size_t instances = most_in_a_family(survey, &survey->instances, condition);
+    bool follows_weights = is_hidden || condition->leaves > 1 ||
+                           instances > most_in_a_family(survey, &survey->covered, condition);
+    bool is_activation = follows_weights && !test->is_stepwise && instances > FEW_INSTANCES;
     if (!is_whole && !is_activation)
         return condition->is_final && !test->tests_for_nan ? INNOCENT : SUSPECT;
     if (!test->is_stepwise || condition->is_final || (test->tests_extreme && !test->tests_for_nan))
