@@ -79,6 +79,7 @@ UNUSUAL = [
     ("thumb", "float", 41141),  # a clamp at the largest float is applied to the short rows of a border
     ("x86-64", "float", 40064),  # and to one part of a tensor by other code than to the rest
     ("x86-64", "float", 42052),  # and to a corner's rows of one term
+    ("aarch64", "float", 42007),  # the filters would pass for the input, and the input for a filter
     ("thumb", "float", 19049),  # a pool's first window adds values that were scaled alike
     ("aarch64", "float", 18957),  # a blank input is copied by straight code, partly as integers
     ("aarch64", "float", 24021),  # a blank input's second channel is added to sums in memory
@@ -112,6 +113,7 @@ UNUSUAL = [
     *[("thumb", "int8", seed) for seed in (3008, 3021, 3027)],
 ]
 SHORTFALLS = {
+    ("aarch64", "float", 42007): (NotRecoveredError, "its rounding is beyond the tolerance"),
     ("aarch64", "int8", 2): (NotRecoveredError, "two rounded halves are added with OR"),
     ("x86-64", "int8", 2): (SplitLayersError, "right, but layers come back in pieces"),
 }

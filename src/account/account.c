@@ -115,6 +115,14 @@ static bool repeats_weight(Arena *arena, const Param *kernel) {
     return false;
 }
 
+// A convolution with the two exchanged is one too, whose window and result are both longer
+// than what it slides over.
+static bool outreaches_source(const Model *model, const Layer *layer) {
+    Shape source = layer_source(model, layer, 0)->shape;
+    return layer->kind == LAYER_CONV && layer->window.size[1] > source.dims[source.rank - 2] &&
+           layer->shape.dims[source.rank - 2] > source.dims[source.rank - 2];
+}
+
 // In a layer, each weight meets one output channel and each input element meets them all. With the
 // two exchanged, the layer's channels are its positions, which the next layer then sums over.
 static bool is_first_layer_sound(Arena *arena, const Model *model) {
@@ -124,7 +132,7 @@ static bool is_first_layer_sound(Arena *arena, const Model *model) {
             *(first ? &second : &first) = layer;
     if (!first)
         return true;
-    if (repeats_weight(arena, &first->params[PARAM_KERNEL]))
+    if (repeats_weight(arena, &first->params[PARAM_KERNEL]) || outreaches_source(model, first))
         return false;
     size_t inputs = shape_count(model->layers.items[model->inputs.items[0]].shape);
     size_t taps = param_count(&first->params[PARAM_KERNEL]) / (size_t)shape_last(first->shape);

@@ -15,6 +15,7 @@ typedef struct {
     Verdict verdict;
     Failure failure;
     bool is_refuted; // the reading is wrong, whatever the network is
+    bool is_borne_out; // it gave a whole model of ordinary layers, so no other reading is right
 } Attempt;
 
 // A wrong type costs only the runs that were made with it.
@@ -133,6 +134,13 @@ static Status check(Subject *subject, Attempt *attempt, bool has_model) {
     return status;
 }
 
+static bool is_irregular(const Model *model) {
+    VEC_EACH (layer, model->layers)
+        if (layer->irregular)
+            return true;
+    return false;
+}
+
 static Status try_reading(Subject *subject, Buffers outputs, Attempt *attempt) {
     TRY(check(subject, attempt, false));
     Arena *threaded = arena_child(attempt->arena);
@@ -140,6 +148,7 @@ static Status try_reading(Subject *subject, Buffers outputs, Attempt *attempt) {
     Status status = recover_with_state(subject, outputs, attempt);
     if (status == STATUS_OK)
         status = check(subject, attempt, true);
+    attempt->is_borne_out = status == STATUS_OK && !is_irregular(attempt->recovery.model);
     if (status == STATUS_OK)
         status = verify(subject, attempt, ahead);
     arena_free(threaded);
@@ -161,13 +170,6 @@ static Attempt *attempt_reading(Subject *subject, const Reading *reading, Buffer
     if (status != STATUS_OK && session->options.dump_models && session->on_note)
         session->on_note(session->note_user, attempt->failure.stage, attempt->failure.message);
     return attempt;
-}
-
-static bool is_irregular(const Model *model) {
-    VEC_EACH (layer, model->layers)
-        if (layer->irregular)
-            return true;
-    return false;
 }
 
 // A less likely reading stands only if it explains as much as the likelier did.
@@ -228,7 +230,7 @@ static Status try_readings(Subject *subject, Buffers outputs) {
         }
         // With other buffers a trigger might be constant, and vanish.
         if (best->failure.status != STATUS_FAILED || best->recovery.found_trigger ||
-            best->reading->rival.bytes)
+            best->reading->rival.bytes || best->is_borne_out)
             break;
     }
     subject->reading = best->reading;
