@@ -1,4 +1,5 @@
 // Reads the values and types of the outputs.
+#include "sym/algebra.h"
 #include "sym/executor.h"
 
 #include <inttypes.h>
@@ -41,6 +42,18 @@ static Status read_cells(Executor *executor, Buffer part, Cells cells) {
     return STATUS_OK;
 }
 
+// Flipping the top bit turns one signedness into the other, whatever it makes of the bits above.
+static bool is_flipped_signed(Graph *graph, Value value, unsigned width) {
+    Peeled top;
+    if (!value.node || !value_peel(graph, value, &top))
+        return false;
+    if (top.operation.op == OP_SELECT && !top.operands[0].node != !top.operands[1].node)
+        return is_flipped_signed(graph, top.operands[!top.operands[0].node], width);
+    return top.operation.op == OP_XOR && !top.operands[1].node &&
+           (top.operands[1].bits & size_mask(width)) == UINT64_C(1) << (8 * width - 1) &&
+           output_type(graph, top.operands[0].node, width) == ELEMENT_I8;
+}
+
 static Status find_type(Executor *executor, Buffer *buffer) {
     Patch first;
     uint64_t skipped = 0; // constants
@@ -55,6 +68,8 @@ static Status find_type(Executor *executor, Buffer *buffer) {
     NodeId id =
         function_whole(executor->graph, node_value(executor->graph, tag_node(first.tags[0]))).node;
     buffer->type = id ? output_type(executor->graph, id, width) : ELEMENT_UNKNOWN;
+    if (buffer->type == ELEMENT_I8 && is_flipped_signed(executor->graph, symbolic_value(id), width))
+        buffer->type = ELEMENT_U8;
     if (!buffer->type)
         buffer->type = buffer->bytes % 4 ? ELEMENT_I8 : ELEMENT_F32;
     return STATUS_OK;
