@@ -95,6 +95,15 @@ def test_softmax_with_a_window(program, dnd_emu, outputs, tmp_path, ending):
     assert np.abs(np.reshape(in_file, wanted.shape) - wanted).max() <= 1
 
 
+def test_flipped_softmax_gives_unsigned_bytes(program, dnd_emu, outputs):
+    ending = BASE_2.replace("share > 127 ? 127 : share", "(share > 127 ? 255 : 2 * share) - 128")
+    helper = "ROUTINE void flip(int8_t *y) { FOR(i, 12) y[i] ^= 0x80; }"
+    *arguments, _, _ = program(ending + "flip(y);", helper)
+    assert ":12:u8" in dnd_emu("run", *arguments, "-o", "m.h5").stderr
+    wanted = outputs("invoke", *arguments, "--output", "arg1:12:u8")
+    np.testing.assert_array_equal(outputs("eval", "m.h5"), wanted)
+
+
 def test_logits_need_no_understood_ending(program, dnd_emu, outputs):
     arguments = program(RANKS)
     dnd_emu("run", *arguments, "-o", "m.h5", status=1)
