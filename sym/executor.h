@@ -80,7 +80,7 @@ typedef struct {
     size_t pages_scanned; // for sightings
     int nest;             // being executed, in the frame at nest_depth
     unsigned nest_depth;
-    Map first_core_calls;    // by a nest's address: the invocation in which the first core last ran it
+    Map first_core_calls; // by a nest's address: the invocation in which the first core last ran it
     uint64_t straight_since; // the instruction count when code without a nest was last entered
     _Alignas(16) Tag tags[IR_FILE_BYTES];
 } Executor;

@@ -185,8 +185,8 @@ def native_calls(program):
 class Subject:
     """A program's stripped binary. Firmware runs with no options, and x86-64 with --entry."""
 
-    def __init__(self, dnd_emu, folder, program, isa="thumb"):
-        binary = build(Target(isa), {"program.c": program.source}, folder)
+    def __init__(self, dnd_emu, folder, program, isa="thumb", cpu=""):
+        binary = build(Target(isa, cpu), {"program.c": program.source}, folder)
         self.program, self.dnd_emu, self.folder = program, dnd_emu, folder
         self.symbols = extents(Target(isa).tool("nm"), binary.unstripped)
         self.file = binary.path

@@ -53,7 +53,9 @@ BASE_2 = """
         y[i] = share > 127 ? 127 : share;
     }"""
 # The same, but that the small terms all count as 2^-7 in the sum.
-BASE_2_CLAMPED = BASE_2.replace("if (z[i] > base) sum += 1 << (z[i] - base)", "sum += 1 << (z[i] > base ? z[i] - base : 0)")
+BASE_2_CLAMPED = BASE_2.replace(
+    "if (z[i] > base) sum += 1 << (z[i] - base)", "sum += 1 << (z[i] > base ? z[i] - base : 0)"
+)
 WITH_POWER = """
     float e[12], sum = 0;
     FOR(i, 12) sum += e[i] = power((z[i] - top) * 0.25f);

@@ -1,7 +1,6 @@
 """Quantised layers stay whole layers, whatever their constants and however few their inputs."""
 
 import json
-
 from itertools import pairwise
 
 import numpy as np

@@ -7,6 +7,7 @@ import pytest
 
 from tests.harness import INFER, ISAS, Program, Subject, cases
 from tests.programs import c_array, weights
+from tools.netgen.ctext import initialiser
 
 FIRMWARE = ("thumb",)  # for a network that no one function holds, so that there is no --entry
 LAYERS = """float hidden[8];
@@ -165,6 +166,46 @@ def test_whole_network_is_found(dnd_emu, tmp_path, program, isa):
     subject.recover()
     assert "only part" not in subject.said
     assert subject.report["account"]["work"] == []
+
+
+def test_soft_float_tables_are_no_later_layer(dnd_emu, tmp_path):
+    fill = "static unsigned s; FOR(k, 12) x[k] = sense() + (int)(s = s * 69069 + 1) * 0x1p-31f;"
+    subject = Subject(dnd_emu, tmp_path, Program(INFER, fill=fill), cpu="m0")
+    subject.recover()
+    assert "only part" not in subject.said
+
+
+@pytest.mark.parametrize("isa", ["aarch64", "x86-64"])
+def test_leaf_that_reads_its_input_in_two_vectors(dnd_emu, compile_c, isa):
+    random = np.random.default_rng(3)
+    first, second = (initialiser(random.integers(-127, 128, count)) for count in (16 * 32, 4 * 16))
+    source = f"""#include <stdint.h>
+    #define FOR(i, n) for (int i = 0; i < (n); i++)
+    static const int8_t first[] = {first}, second[] = {second};
+    static inline void dense(const int8_t *x, int n, const int8_t *w, int8_t *y, int m) {{
+        FOR(o, m) {{
+            int sum = 0;
+            FOR(i, n) sum += w[o * n + i] * x[i];
+            sum >>= 9;
+            y[o] = sum > 127 ? 127 : sum < 0 ? 0 : sum;
+        }}
+    }}
+    int8_t in[32], out[4];
+    volatile int sink;
+    __attribute__((noipa)) void infer(const int8_t *x, int8_t *y) {{
+        int8_t q[32], h[16];
+        FOR(i, 32) q[i] = x[i];
+        dense(q, 32, first, h, 16);
+        dense(h, 16, second, y, 4);
+    }}
+    int main(void) {{
+        FOR(i, 32) in[i] = sink + 7 * i;
+        infer(in, out);
+        FOR(i, 4) sink = out[i];
+    }}"""
+    printed = dnd_emu("run", compile_c(source, isa=isa).path, "-o", "m.onnx").stdout
+    assert "Input:  32 int8" in printed
+    assert "Output: 4 " in printed
 
 
 @each_isa

@@ -103,7 +103,8 @@ static void summarise_division(Lineage *self, const CallFrame *call) {
     uint32_t a = call->arguments[0], b = call->arguments[1];
     uint64_t result = load_bits(self->cpu->file + reg, 4);
     if (call->reads || !call->labels[0] || !b ||
-        !always_fits(self, call, 0, result == a / b || result == scalar_apply(OP_DIVS, 4, 4, a, b, 0)))
+        !always_fits(self, call, 0,
+                     result == a / b || result == scalar_apply(OP_DIVS, 4, 4, a, b, 0)))
         return;
     Site site = {.pc = call->facts.return_address - 1, .key = ~call->facts.return_address};
     labels_fill(self->labels + reg, 4,

@@ -31,7 +31,7 @@ int form_windowed_logits(FormBuilder *b, int logits) {
     top->shape.dims[top->shape.rank - 1] = 1;
     int depths = form_binary(b, BINARY_SUB, form_newest(b), logits);
     // An index is cut toward zero.
-    depths = form_clamp(b, form_line(b, depths, 1 / scale, 0.25), 0,
-                        (double)param_count(&table) - 0.75);
+    depths =
+        form_clamp(b, form_line(b, depths, 1 / scale, 0.25), 0, (double)param_count(&table) - 0.75);
     return form_binary(b, BINARY_ADD, logits, form_look_up(b, depths, table, "_table"));
 }

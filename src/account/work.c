@@ -104,7 +104,7 @@ typedef struct {
     uint8_t *values;  // and how many different values it has read
     bool meets_array; // the other factor, of the arc that is being followed, is loaded
     uint32_t *visited, visits;
-    bool *is_pooled; // by vertex: a load that counts in a pool, or a product of one
+    bool *is_pooled;     // by vertex: a load that counts in a pool, or a product of one
     const bool *indexes; // by vertex: it reaches an address
     Map pools;           // by calling context, how many single parameters its products have
 } Classifier;

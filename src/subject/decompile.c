@@ -14,7 +14,7 @@ typedef struct {
     Oracle *oracle;
     Verdict verdict;
     Failure failure;
-    bool is_refuted; // the reading is wrong, whatever the network is
+    bool is_refuted;   // the reading is wrong, whatever the network is
     bool is_borne_out; // it gave a whole model of ordinary layers, so no other reading is right
 } Attempt;
 

@@ -1,0 +1,105 @@
+// What is live and no input: state, control, or parameters that are there or absent.
+#include "src/account/reader.h"
+
+enum { LEAST_ABSENT_BYTES = 16 };
+
+static bool spares_an_input(const Reader *self) {
+    VEC_EACH (range, self->live->ranges)
+        if (is_input(self, range) && !(range->flags & BYTE_WRITTEN))
+            return true;
+    return false;
+}
+
+static bool is_left_dependent(const Reader *self, const LiveRange *range) {
+    for (uint64_t at = range->address; (range->flags & BYTE_WRITTEN) && at < range_end(range); at++)
+        if (self->is_active[label_vertex(lineage_byte(self->live->lineage, at).result)])
+            return true;
+    return false;
+}
+
+// Some of an array of features may be constant zeros, which were stored after the data came.
+static bool is_set_with_input(const Reader *self, const LiveRange *range) {
+    const Vertex *vertices = self->web->vertices;
+    const LiveRange *first = self->live->ranges.items, *end = first + self->live->ranges.count;
+    for (int step = -1; step <= 1; step += 2) {
+        const LiveRange *at = range;
+        while (at + step >= first && at + step < end && at->provenance == FROM_NOWHERE &&
+               is_input(self, at + step) &&
+               range_end(MIN(at, at + step)) == MAX(at, at + step)->address)
+            at += step;
+        uint64_t written = vertices[range->reader].written, other = vertices[at->reader].written;
+        if (at->provenance != FROM_NOWHERE && written &&
+            ((at->flags & BYTE_WRITTEN) || written > other))
+            return true;
+    }
+    return false;
+}
+
+// State is read, left dependent on an input, and not set again by the caller. A runtime reuses all
+// its inputs' memory alike, so only an input that is spared shows that another is state.
+static void find_state(Reader *self) {
+    bool spares = spares_an_input(self);
+    for (bool grows = true; grows;) {
+        grows = false;
+        VEC_EACH (range, self->live->ranges) {
+            uint8_t *role = &self->roles[index_of(self, range)];
+            bool is_candidate = *role == ROLE_INPUT ? spares && range->provenance == FROM_NOWHERE &&
+                                                          !is_set_with_input(self, range)
+                                                    : *role != ROLE_STATE;
+            if (!is_candidate || self->live->is_pointer[range->reader] ||
+                !is_left_dependent(self, range))
+                continue;
+            if (range->flags & BYTE_REWRITTEN) {
+                *role = ROLE_PARAMETER;
+                continue;
+            }
+            *role = ROLE_STATE;
+            reader_activate(self, range->reader);
+            grows = true;
+        }
+    }
+}
+
+// A factor that is blank throughout, opposite an input, is a parameter that was never loaded.
+static bool *find_unloaded(const Reader *self) {
+    const Web *web = self->web;
+    bool *is_loaded = web_marks(web), *unloaded = web_marks(web);
+    VEC_EACH (range, self->live->ranges)
+        if (range->provenance != FROM_NOWHERE && !is_scalar(&web->vertices[range->reader]))
+            web_spread(web, is_loaded, range->reader, DOWNSTREAM, makes_factor, NULL);
+    VEC_EACH (arc, web->graph->arcs)
+        if (arc->other && self->is_active[arc->other] && !self->is_active[arc->from] &&
+            self->live->is_weighted[arc->to] && !is_loaded[arc->from] &&
+            !(web->vertices[arc->from].traits & TRAITS_COMPUTED))
+            web_spread(web, unloaded, arc->from, UPSTREAM, makes_factor, NULL);
+    return unloaded;
+}
+
+Reading reader_conclude(Reader *self) {
+    const Live *live = self->live;
+    find_state(self);
+    const bool *unloaded = find_unloaded(self);
+    const bool *is_used = has_weighted_work(live) ? live->is_data : live->is_stored;
+    uint64_t run = 0;
+    VEC_EACH (range, live->ranges) {
+        uint8_t *role = &self->roles[index_of(self, range)];
+        if (*role != ROLE_PARAMETER)
+            continue;
+        bool is_blank = range->provenance == FROM_NOWHERE && unloaded[range->reader];
+        run = !is_blank ? 0
+                        : range->bytes + (run && range_end(range - 1) == range->address ? run : 0);
+        if (!is_used[range->reader] || live->is_pointer[range->reader])
+            *role = ROLE_CONTROL;
+        else if (range->is_absent || run >= LEAST_ABSENT_BYTES)
+            *role = ROLE_ABSENT;
+        for (const LiveRange *at = range;
+             run >= LEAST_ABSENT_BYTES && range_end(range) - at->address < run &&
+             self->roles[index_of(self, at - 1)] == ROLE_PARAMETER;
+             at--)
+            self->roles[index_of(self, at - 1)] = ROLE_ABSENT;
+    }
+    self->reading.roles = self->roles;
+    self->reading.inputs = buffers_with_role(live, self->roles, ROLE_INPUT);
+    self->reading.state = buffers_with_role(live, self->roles, ROLE_STATE);
+    return self->reading;
+}
