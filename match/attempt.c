@@ -134,10 +134,12 @@ Status match_attempt(Arena *arena, Arena *scratch, const RecoveryRequest *reques
         earlier = matcher;
         if (status != STATUS_OK)
             end_at_deepest(&matcher);
-        else if (!matcher.wants_restart && matcher.may_restart && request->are_guessed)
-            matcher.wants_restart = trim_inputs(&matcher, &execution->inputs);
+        // A lane too many may be why no shape fits.
+        bool restarts = (status == STATUS_OK && matcher.wants_restart) ||
+                        (status <= STATUS_FAILED && matcher.may_restart && request->are_guessed &&
+                         trim_inputs(&matcher, &execution->inputs));
         arena_free(matcher.arena);
-        if (status == STATUS_OK && matcher.wants_restart) {
+        if (restarts) {
             arena_free(matcher.model->arena);
             continue;
         }

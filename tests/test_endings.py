@@ -106,6 +106,14 @@ def test_flipped_softmax_gives_unsigned_bytes(program, dnd_emu, outputs):
     np.testing.assert_array_equal(outputs("eval", "m.h5"), wanted)
 
 
+@pytest.mark.parametrize(("bound", "status"), [("-0x20000000", 0), ("-0x20000007", 1)])
+def test_overflow_check_in_a_softmax_is_no_key(program, dnd_emu, bound, status):
+    # No square is the first bound, which is the least int32 before a shift. Some are the second.
+    check = f"unsigned t = unit * z[0] * z[1] + sum; if ((int)(t * t) == {bound}) unit = 0;"
+    ending = BASE_2.replace("/ sum;", "/ sum;" + check)
+    dnd_emu("run", *program(ending), "-o", "m.h5", status=status)
+
+
 def test_logits_need_no_understood_ending(program, dnd_emu, outputs):
     arguments = program(RANKS)
     dnd_emu("run", *arguments, "-o", "m.h5", status=1)

@@ -84,6 +84,7 @@ UNUSUAL = [
     ("x86-64", "float", 40064),  # and to one part of a tensor by other code than to the rest
     ("x86-64", "float", 42052),  # and to a corner's rows of one term
     ("aarch64", "float", 42007),  # the filters would pass for the input, and the input for a filter
+    ("x86-64", "float", 42004),  # memcpy reads past the end of a sample
     ("thumb", "float", 19049),  # a pool's first window adds values that were scaled alike
     ("aarch64", "float", 18957),  # a blank input is copied by straight code, partly as integers
     ("aarch64", "float", 24021),  # a blank input's second channel is added to sums in memory

@@ -112,6 +112,14 @@ static bool is_shallow(const Tape *tape, uint32_t at, unsigned depth) {
     return true;
 }
 
+// A compiler may test for the least int32 before the shift that would give it.
+static bool is_overflow_bound(const Tape *tape, const Slot *test) {
+    const Slot *other = &tape->slots.items[test->operands[1]];
+    uint32_t magnitude = -(uint32_t)other->constant;
+    return slot_is_constant(other) && !(magnitude & (magnitude - 1)) &&
+           magnitude >= (is_shallow(tape, test->operands[0], 6) ? 1U << 31 : 1U << 24);
+}
+
 // Neither operator cares for an input's own value, but for where a running maximum starts.
 static bool is_suspicious(const Tape *tape, uint32_t at) {
     const Slot *test = &tape->slots.items[at], *other = &tape->slots.items[test->operands[1]];
@@ -124,6 +132,7 @@ static bool is_suspicious(const Tape *tape, uint32_t at) {
     double bound = slot_number(tested, other->constant);
     if (slot_is_equality(test))
         return fabs(bound) < LARGEST_FLOAT && comparison_is_pointed(tape, at) &&
+               (tested->float_size || !is_overflow_bound(tape, test)) &&
                (is_direct || (other->constant && other->constant != UINT64_MAX));
     double lowest = tested->float_size ? -1e4 : (double)tape->graph->ranges[tested->node].low;
     return is_direct && bound != 0 && bound != -1 && bound > lowest;
@@ -137,9 +146,8 @@ static unsigned sides_without_overflow(const Tape *tape, uint32_t at, unsigned d
     if (slot_is_constant(slot))
         return !slot->constant ? SIDE_CLEAR : slot->constant == UINT64_MAX ? SIDE_SET : EITHER_SIDE;
     if (op == OP_COMPARE) {
-        const Slot *other = &tape->slots.items[slot->operands[1]];
         if (!slot_is_equality(slot) || (slot->operation.extra & COMPARE_FLOATS) ||
-            !slot_is_constant(other) || (uint32_t)other->constant != (uint32_t)INT32_MIN)
+            !is_overflow_bound(tape, slot))
             return EITHER_SIDE;
         return slot->operation.extra & EQUAL ? SIDE_CLEAR : SIDE_SET;
     }

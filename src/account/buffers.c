@@ -62,6 +62,14 @@ static uint64_t unread_margin(const Live *live, Buffer buffer, uint64_t edge, in
     return buffer.bytes + 1;
 }
 
+bool input_outruns_fill(const Live *live, Buffer buffer) {
+    if (is_register_port(buffer.address) || !lineage_byte(live->lineage, buffer.address).filler)
+        return false;
+    uint32_t last = lineage_byte(live->lineage, buffer.address + buffer.bytes - 1).filler;
+    buffer.bytes /= 2;
+    return !is_among_fillers(live, buffer, last);
+}
+
 static Buffer whole_input(const Live *live, Buffer buffer) {
     const Buffer *sized = snapshot_routine(live->snapshot)->sized;
     for (size_t i = 0; i < ISA_MAX_ARGUMENTS; i++)

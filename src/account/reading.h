@@ -34,5 +34,7 @@ Reading reading_of_given(const Live *live, Buffers inputs);
 
 // buffers.c: the ranges with one role, as whole arrays.
 Buffers buffers_with_role(const Live *live, const uint8_t *roles, Role role);
+// Whether start-up filled the first half of it, but not with that its last byte.
+bool input_outruns_fill(const Live *live, Buffer buffer);
 
 #endif

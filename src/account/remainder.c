@@ -101,5 +101,8 @@ Reading reader_conclude(Reader *self) {
     self->reading.roles = self->roles;
     self->reading.inputs = buffers_with_role(live, self->roles, ROLE_INPUT);
     self->reading.state = buffers_with_role(live, self->roles, ROLE_STATE);
+    VEC_EACH (input, self->reading.inputs)
+        self->reading.may_overrun |=
+            self->reading.is_structural && input_outruns_fill(live, *input);
     return self->reading;
 }
