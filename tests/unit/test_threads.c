@@ -27,6 +27,11 @@ static void *export_until_done(void *argument) {
 }
 
 static void a_model_is_read_beside_an_export(void **state) {
+#ifdef __has_feature
+#if __has_feature(address_sanitizer)
+    skip(); // Unlike the C library's, ASan's allocator can stay locked in the child of a fork.
+#endif
+#endif
     Fixture *f = *state;
     Exporter exporter = {.model = zoo_build(f->arena, "residual")};
     ASSERT_OK(f, export_keras(f->arena, exporter.model, &(ExportOptions){0}, f->path));
