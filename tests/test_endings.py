@@ -106,12 +106,21 @@ def test_flipped_softmax_gives_unsigned_bytes(program, dnd_emu, outputs):
     np.testing.assert_array_equal(outputs("eval", "m.h5"), wanted)
 
 
-@pytest.mark.parametrize(("bound", "status"), [("-0x20000000", 0), ("-0x20000007", 1)])
-def test_overflow_check_in_a_softmax_is_no_key(program, dnd_emu, bound, status):
-    # No square is the first bound, which is the least int32 before a shift. Some are the second.
-    check = f"unsigned t = unit * z[0] * z[1] + sum; if ((int)(t * t) == {bound}) unit = 0;"
-    ending = BASE_2.replace("/ sum;", "/ sum;" + check)
+@pytest.mark.parametrize("shift", [0, 2])
+@pytest.mark.parametrize(("at_bound", "status"), [("unit + 1", 0), ("0", 1)], ids=["check", "key"])
+def test_overflow_check_in_a_softmax_must_saturate(program, dnd_emu, shift, at_bound, status):
+    # The square of the least int32 is the one that does not fit.
+    square = f"""
+        int t = (unsigned)unit * z[0] * z[1] * 40503 + sum, x = (unsigned)t << {shift};
+        if (t == INT32_MIN >> {shift}) unit = {at_bound};
+        else unit += (int64_t)x * x >> 61 != 0;"""
+    ending = BASE_2.replace("/ sum;", "/ sum;" + square)
     dnd_emu("run", *program(ending), "-o", "m.h5", status=status)
+
+
+def test_equality_of_two_hashes_in_a_softmax_is_refused(program, dnd_emu):
+    key = "if ((unsigned)unit * z[0] * 40503 + sum == (unsigned)z[1] * sum * 977 + 5) unit = 0;"
+    dnd_emu("run", *program(BASE_2.replace("/ sum;", "/ sum;" + key)), "-o", "m.h5", status=1)
 
 
 def test_logits_need_no_understood_ending(program, dnd_emu, outputs):
