@@ -88,7 +88,8 @@ def outputs(dnd_emu, tmp_path):
 @pytest.mark.parametrize("ending", [BASE_2, BASE_2_CLAMPED], ids=["dropped", "clamped"])
 def test_softmax_with_a_window(program, dnd_emu, outputs, tmp_path, ending):
     arguments = program(ending)
-    assert "with a window of 7" in dnd_emu("run", *arguments, "-o", "m.h5").stdout
+    summary = dnd_emu("run", *arguments, "-o", "m.h5").stdout
+    assert "(tested, not proved), with a window of 7" in summary
     wanted = outputs("invoke", *arguments)
     np.testing.assert_array_equal(outputs("eval", "m.h5"), wanted)
     assert np.abs(in_keras(tmp_path / "m.h5", SAMPLES)[1] - wanted).max() <= 1

@@ -294,7 +294,7 @@ static void keep_arithmetic(const Fit *fit, Model *model, Layer *softmax) {
     softmax->alpha = (float)fmax(2 * fit->worst, 1);
     softmax->beta = (float)fit->window;
     softmax->counts_padding = fit->counts_deep;
-    const char *style = "in integers";
+    const char *style = "in integers (tested, not proved)";
     if (fit->window)
         style = arena_printf(model->arena, "%s, with a window of %d", style, fit->window);
     if (fit->worst > 1)
