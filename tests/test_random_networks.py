@@ -76,11 +76,7 @@ UNUSUAL = [
     ("thumb", "softfloat", 40035),  # a helper's result is by chance the quotient of stale registers
     ("thumb", "int8", 40039),  # a cropped source does not fit an upsampled grid
     ("x86-64", "float", 41003),  # an output's vectors and its remainder are computed in other ways
-    (
-        "thumb",
-        "float",
-        41141,
-    ),  # a clamp at the largest float is applied to the short rows of a border
+    ("thumb", "float", 41141),  # a clamp at the largest float is applied to a border's short rows
     ("x86-64", "float", 40064),  # and to one part of a tensor by other code than to the rest
     ("x86-64", "float", 42052),  # and to a corner's rows of one term
     ("aarch64", "float", 42007),  # the filters would pass for the input, and the input for a filter

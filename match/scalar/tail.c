@@ -16,6 +16,16 @@ double ending_output(const Ending *ending, size_t index) {
     return slot_number(&ending->tape.slots.items[slot], ending->values[slot]);
 }
 
+void ending_observe(Ending *ending, size_t run) {
+    ending_repeat(ending, run);
+    sides_note(&ending->sides, ending->values, (int64_t)run);
+}
+
+static void keep_results(Ending *ending) {
+    for (size_t i = 0; i < ending->output_count; i++)
+        VEC_PUSH(ending->arena, ending->results, ending_output(ending, i));
+}
+
 // A few values near the top and the rest further down, as logits are, and some of them equal.
 static void add_row(Ending *ending) {
     Random *random = &ending->random;
@@ -39,10 +49,8 @@ void ending_sample(Ending *ending, size_t runs) {
     for (size_t run = ending_runs(ending); run < runs; run++) {
         for (size_t row = 0; row < ending->input_count / ending->row_length; row++)
             add_row(ending);
-        ending_repeat(ending, run);
-        sides_note(&ending->sides, ending->values, (int64_t)run);
-        for (size_t i = 0; i < ending->output_count; i++)
-            VEC_PUSH(ending->arena, ending->results, ending_output(ending, i));
+        ending_observe(ending, run);
+        keep_results(ending);
     }
 }
 
@@ -50,10 +58,8 @@ const double *ending_run(Ending *ending, const double *inputs) {
     size_t run = ending_runs(ending);
     for (size_t i = 0; i < ending->input_count; i++)
         VEC_PUSH(ending->arena, ending->inputs, inputs[i]);
-    ending_repeat(ending, run);
-    sides_note(&ending->sides, ending->values, (int64_t)run);
-    for (size_t i = 0; i < ending->output_count; i++)
-        VEC_PUSH(ending->arena, ending->results, ending_output(ending, i));
+    ending_observe(ending, run);
+    keep_results(ending);
     return ending->results.items + run * ending->output_count;
 }
 
@@ -74,15 +80,13 @@ void ending_sample_far(Ending *ending) {
             VEC_PUSH(ending->arena, ending->inputs,
                      (float)(random_between(&ending->random, -4, 4) - (is_top ? 0 : depth)));
         }
-        ending_repeat(ending, run);
-        sides_note(&ending->sides, ending->values, (int64_t)run);
+        ending_observe(ending, run);
         if (count_sides_seen(ending) == seen) {
             ending->inputs.count = first;
             continue;
         }
         seen = count_sides_seen(ending);
-        for (size_t i = 0; i < ending->output_count; i++)
-            VEC_PUSH(ending->arena, ending->results, ending_output(ending, i));
+        keep_results(ending);
     }
 }
 

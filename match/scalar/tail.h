@@ -29,6 +29,8 @@ static inline size_t ending_runs(const Ending *ending) {
 
 // Sets `values` to those of an earlier run.
 void ending_repeat(Ending *ending, size_t run);
+// The same, and notes which sides its conditions took.
+void ending_observe(Ending *ending, size_t run);
 double ending_output(const Ending *ending, size_t index);
 // Runs it on rows of many spreads until there have been `runs`, or its budget is spent.
 void ending_sample(Ending *ending, size_t runs);

@@ -89,6 +89,15 @@ static bool *find_open_choices(const Ending *ending) {
     return matters;
 }
 
+// The runs that a condition is tried in: one in which it counted, then some spread over all.
+static size_t run_to_force(const Ending *ending, uint32_t at, size_t k) {
+    return k ? k * ending_runs(ending) / FORCED_RUNS : (size_t)ending->sides.example[at];
+}
+
+static bool can_afford_run(const Tape *tape, size_t *spent) {
+    return (*spent += tape->slots.count) <= 4 * (size_t)ENDING_BUDGET;
+}
+
 static bool outputs_are_near(const Ending *ending, const double *others, double slack) {
     for (size_t i = 0; i < ending->output_count; i++)
         if (!(fabs(ending_output(ending, i) - others[i]) <= slack))
@@ -111,10 +120,8 @@ static uint32_t original_of(const Ending *ending, uint32_t at) {
 static bool run_through_test(Ending *ending, uint32_t at) {
     const Slot *slots = ending->tape.slots.items;
     for (size_t attempt = 0; attempt < 2 * (size_t)FORCED_RUNS; attempt++) {
-        size_t k = attempt % FORCED_RUNS;
-        size_t run = k ? k * ending_runs(ending) / FORCED_RUNS : (size_t)ending->sides.example[at];
-        ending_repeat(ending, run);
-        sides_note(&ending->sides, ending->values, (int64_t)run);
+        size_t run = run_to_force(ending, at, attempt % FORCED_RUNS);
+        ending_observe(ending, run);
         if ((ending->sides.counts[at] || attempt >= FORCED_RUNS) &&
             !slot_is_constant(&slots[original_of(ending, slots[at].operands[0])]))
             return true;
@@ -122,14 +129,12 @@ static bool run_through_test(Ending *ending, uint32_t at) {
     return false;
 }
 
-typedef VEC(uint32_t) SlotList;
-
 // What holds a tested value in the last run. Paths that were explored apart each have a copy.
-static SlotList find_copies(Arena *arena, const Ending *ending, uint32_t tested) {
+static U32Vec find_copies(Arena *arena, const Ending *ending, uint32_t tested) {
     const Slot *slots = ending->tape.slots.items;
     const Node *nodes = ending->tape.graph->nodes;
     uint32_t original = original_of(ending, tested);
-    SlotList copies = {0};
+    U32Vec copies = {0};
     for (uint32_t at = 0; at <= tape_last(&ending->tape); at++)
         if (at == tested || (ending->values[at] == ending->values[original] &&
                              slots[at].operation.op == slots[original].operation.op &&
@@ -152,7 +157,7 @@ static bool is_seamless(Ending *ending, uint32_t at, double slack, double *at_bo
     if (!run_through_test(ending, at))
         return false;
     const Slot *test = &ending->tape.slots.items[at];
-    SlotList copies = find_copies(ending->arena, ending, test->operands[0]);
+    U32Vec copies = find_copies(ending->arena, ending, test->operands[0]);
     uint64_t bound = ending->values[test->operands[1]];
     force_value(ending, copies.items, copies.count, bound);
     for (size_t i = 0; i < ending->output_count; i++)
@@ -183,8 +188,7 @@ static bool guards_are_seamless(Ending *ending, double slack) {
             (*map_slot(ending->arena, &tries, tape->graph->nodes[test->node].pc + 1ULL))++ >=
                 FORCED_RUNS)
             continue;
-        if ((spent += tape->slots.count) > 4 * (size_t)ENDING_BUDGET ||
-            !is_seamless(ending, at, slack, at_bound))
+        if (!can_afford_run(tape, &spent) || !is_seamless(ending, at, slack, at_bound))
             return false;
     }
     return true;
@@ -194,15 +198,15 @@ bool ending_hides_condition(Ending *ending, double slack) {
     if (!guards_are_seamless(ending, slack))
         return true;
     const Tape *tape = &ending->tape;
-    size_t runs = ending_runs(ending), spent = 0;
+    size_t spent = 0;
     const bool *is_open = find_open_choices(ending);
     for (uint32_t at = 0; at <= tape_last(tape); at++) {
         if (!is_open[at] || !side_is_missing(&ending->sides, at) ||
             condition_find(tape, at, is_suspicious) == NO_SLOT)
             continue;
         for (size_t k = 0; k < FORCED_RUNS; k++) {
-            size_t run = k ? k * runs / FORCED_RUNS : (size_t)ending->sides.example[at];
-            if ((spent += tape->slots.count) > 4 * (size_t)ENDING_BUDGET)
+            size_t run = run_to_force(ending, at, k);
+            if (!can_afford_run(tape, &spent))
                 return true;
             ending_repeat(ending, run);
             sides_force(&ending->sides, at, ending->values);

@@ -32,9 +32,8 @@ static int by_likelihood(const void *left, const void *right) {
         return COMPARE(a->is_late, b->is_late);
     if (a->is_pointed_to != b->is_pointed_to && !a->written == !b->written)
         return COMPARE(b->is_pointed_to, a->is_pointed_to);
-    if (!a->written != !b->written || a->is_pointed_to)
-        return a->written != b->written ? COMPARE(b->written, a->written)
-                                        : COMPARE(a->range->reader, b->range->reader);
+    if (a->written != b->written && (!a->written || !b->written || a->is_pointed_to))
+        return COMPARE(b->written, a->written);
     return COMPARE(a->range->reader, b->range->reader);
 }
 

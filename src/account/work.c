@@ -189,7 +189,7 @@ static bool is_summed(const Web *web, const Arc *arc) {
            (from->traits & TRAIT_LEVEL) == (to->traits & TRAIT_LEVEL);
 }
 
-static bool is_value(const Web *web, const Arc *arc) {
+static bool is_no_address(const Web *web, const Arc *arc) {
     (void)web;
     return arc->kind != ARC_ADDRESS;
 }
@@ -268,7 +268,7 @@ static bool *upstream_of_use(const Web *web, unsigned use) {
     bool *marks = web_marks(web);
     for (uint32_t i = 1; i < web->count; i++)
         marks[i] = web->vertices[i].uses & use;
-    web_close(web, marks, UPSTREAM, is_value);
+    web_close(web, marks, UPSTREAM, is_no_address);
     return marks;
 }
 
@@ -316,7 +316,7 @@ static void settle_mixed(Web *web, const uint8_t *kinds) {
     bool *before_signal = web_marks(web);
     for (uint32_t i = 1; i < web->count; i++)
         before_signal[i] = web->work[i] == WORK_SIGNAL;
-    web_close(web, before_signal, UPSTREAM, is_value);
+    web_close(web, before_signal, UPSTREAM, is_no_address);
     for (uint32_t i = 1; i < web->count; i++)
         if (web->work[i] == WORK_LEARNED &&
             ((kinds[i] & TABLE_FORMULA) || kinds[i] == TABLE_SMALL) && before_signal[i])
